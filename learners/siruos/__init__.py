@@ -1,0 +1,1 @@
+"""Learners for rare events in streams."""

@@ -1,0 +1,1 @@
+"""The wire contract: messages, topic names and client settings."""
