@@ -1,0 +1,62 @@
+"""The names that an application takes in a Kafka cluster."""
+
+import re
+from dataclasses import dataclass
+
+from siruos.errors import SiruosError
+
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,230}")
+
+
+@dataclass(frozen=True)
+class Topics:
+    """The topics and consumer groups of the application called `name`."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        if not _LEGAL_NAME.fullmatch(self.name):
+            raise SiruosError(
+                f"{self.name!r} cannot name an application or its topic. "
+                "Use 1 to 230 letters, digits, dots, dashes and underscores."
+            )
+
+    @property
+    def predictions(self) -> str:
+        return f"{self.name}.predictions"
+
+    @property
+    def metrics(self) -> str:
+        """Closed windows, which come out the same on every run."""
+        return f"{self.name}.metrics"
+
+    @property
+    def status(self) -> str:
+        """Figures that depend on the clock, such as throughput and lag."""
+        return f"{self.name}.status"
+
+    @property
+    def dead_letters(self) -> str:
+        return f"{self.name}.dead-letters"
+
+    @property
+    def snapshots(self) -> str:
+        return f"{self.name}.snapshots"
+
+    @property
+    def checkpoints(self) -> str:
+        """A lasting copy of the committed offsets, which Kafka deletes from an idle group."""
+        return f"{self.name}.checkpoints"
+
+    @property
+    def merged(self) -> str:
+        """Events and late labels in one order, partitioned by id."""
+        return f"{self.name}.merged"
+
+    @property
+    def group(self) -> str:
+        return f"siruos.{self.name}"
+
+    @property
+    def merge_group(self) -> str:
+        return f"siruos.{self.name}.merge"
