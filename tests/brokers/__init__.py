@@ -1,0 +1,1 @@
+"""Kafka brokers for tests, benchmarks and `make broker`."""

@@ -1,0 +1,26 @@
+"""Run Apache Kafka on 127.0.0.1:9092 until interrupted. Its data goes when it does."""
+
+import contextlib
+import signal
+import sys
+
+from tests.brokers import apache
+
+
+def main() -> None:
+    if not apache.available():
+        sys.exit("Apache Kafka needs Java 17 or later, and Maven to fetch it. Install both.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    kafka = apache.ApacheKafka(port=9092, heap_mb=1024, long_lived=True)
+    try:
+        with contextlib.suppress(KeyboardInterrupt), kafka:
+            print(f"Kafka is ready on {kafka.address}. Ctrl-C stops it and deletes its data.")
+            sys.stdout.flush()
+            assert kafka.process is not None
+            kafka.process.wait()
+            sys.exit(f"Kafka stopped by itself:\n{kafka.log.read_text()[-3000:]}")
+    except RuntimeError as error:
+        sys.exit(str(error))
+
+
+main()

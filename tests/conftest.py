@@ -1,0 +1,101 @@
+"""Fixtures for every area: brokers, topics, and the command as users run it."""
+
+import os
+import subprocess
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, NoReturn
+
+import pytest
+
+from siruos_schemas.clients import Cluster
+from siruos_schemas.embedded import embedded_cluster
+from tests.brokers import apache
+from tests.brokers.choice import real_broker
+
+
+def pytest_configure() -> None:
+    """Keep a developer's own SIRUOS_* options away from the tests."""
+    for variable in list(os.environ):
+        if variable.startswith("SIRUOS_") and not variable.startswith(
+            ("SIRUOS_TEST_", "SIRUOS_DATA")
+        ):
+            del os.environ[variable]
+
+
+def _lacking(reason: str) -> NoReturn:
+    if os.environ.get("CI"):
+        pytest.fail(f"CI may not skip this test, which {reason}", pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def _real_broker() -> Iterator[str | None]:
+    with real_broker() as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def broker(_real_broker: str | None) -> str:
+    """The address of real Kafka."""
+    return _real_broker or _lacking(
+        "needs real Kafka: set SIRUOS_TEST_BROKER, start Docker, or install Java 17 and Maven"
+    )
+
+
+@pytest.fixture(scope="session")
+def any_broker(_real_broker: str | None) -> Iterator[str]:
+    """The address of real Kafka, or else of the embedded broker."""
+    with ExitStack() as stack:
+        yield _real_broker or stack.enter_context(embedded_cluster()).servers
+
+
+@pytest.fixture(scope="session")
+def cluster(broker: str) -> Cluster:
+    return Cluster({"bootstrap.servers": broker})
+
+
+@pytest.fixture
+def topic(_real_broker: str | None) -> Iterator[str]:
+    """A name that no topic has yet. Topics that start with it are deleted after the test."""
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    yield name
+    if _real_broker:
+        admin = Cluster({"bootstrap.servers": _real_broker}).connect()
+        if made := [t for t in admin.list_topics(timeout=60).topics if t.startswith(name)]:
+            for deletion in admin.delete_topics(made).values():
+                deletion.exception()
+
+
+@pytest.fixture
+def own_kafka() -> Iterator[Callable[..., apache.ApacheKafka]]:
+    """Starts a broker that this test alone may configure, stop and restart."""
+    if not apache.available():
+        _lacking("needs a Kafka broker of its own: install Java 17 and Maven")
+    with ExitStack() as stack:
+
+        def start(properties: Mapping[str, object] | None = None, **options: Any) -> Any:
+            return stack.enter_context(apache.ApacheKafka(properties, **options))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def siruos() -> Callable[..., subprocess.CompletedProcess[str]]:
+    """Runs the command in a process of its own."""
+
+    def run(
+        *arguments: object, env: Mapping[str, str] | None = None, timeout: float = 300
+    ) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [sys.executable, "-m", "siruos_cli", *map(str, arguments)],
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+
+    return run
