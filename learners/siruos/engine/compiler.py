@@ -1,0 +1,52 @@
+"""How kernels are compiled and cached.
+
+Kernels run without numba's reference counting, which would double their time, so they cannot
+allocate: every array that they touch is handed in.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic
+
+Array = Any
+"""A numpy array, as a kernel sees it."""
+Record = Any
+"""One element of a structured array. Assigning to its fields writes to the array."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ENGINE_DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:12]
+
+
+def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a kernel function by one that maps argument types to a signature and LLVM code."""
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def inline(function: _Function) -> _Function:
+    """Compile a small step into each kernel that calls it."""
+    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return cast(_Function, compiled)
+
+
+def routine(function: _Function) -> _Function:
+    """Compile a larger step that only kernels call. Hand it tuples as handles."""
+    return _cached(function, no_cpython_wrapper=True)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It may use its own file and this package."""
+    return _cached(function, nogil=True)
+
+
+def _cached(function: _Function, **options: bool) -> _Function:
+    # Numba checks only the function's own file for changes. The name is part of its cache key,
+    # so the digest retires cached code whenever a callee in the engine changes.
+    function.__qualname__ += f"_{_ENGINE_DIGEST}"
+    return cast(_Function, numba.njit(cache=True, **_OPTIONS, **options)(function))

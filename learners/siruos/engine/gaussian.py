@@ -1,0 +1,61 @@
+"""Eight weighted Gaussians side by side: the numeric half of Naive Bayes.
+
+The lanes are eight fields in a tree's leaf, and eight models in a bank.
+"""
+
+import numpy as np
+
+from siruos.engine.compiler import Record, inline
+from siruos.engine.functions import log
+from siruos.engine.lanes import LANES, Lanes, double, load, maximum, minimum, single, store, where
+
+# Three cache lines, of which scoring reads two. The mean alone needs double precision.
+GAUSSIANS = np.dtype(
+    [("mean", "f8", LANES)]
+    + [(name, "f4", LANES) for name in ("weight", "variance", "low", "high")]
+)
+
+MAX_WEIGHT = 2.0**22
+"""Weights are halved beyond this, well before float32 stops counting at 2**24."""
+
+
+@inline
+def observe(gaussians: Record, value: Lanes, weight: Lanes) -> None:
+    """Add finite float64 values with float32 weights. A lane of weight 0 stays as it is."""
+    before = load(gaussians.weight, 0)
+    after = before + weight
+    share = where(weight > 0.0, weight / after, 0.0)
+    mean = load(gaussians.mean, 0)
+    gap = value - mean
+    # Welford's update of the sample variance, ordered so that no product overflows.
+    inverse = 1.0 / maximum(after - 1.0, 1.0)
+    kept = where(weight > 0.0, maximum(before - 1.0, 1.0) * inverse, 1.0)
+    added = single(gap) * (single(gap) * (before * share * inverse))
+    store(gaussians.variance, 0, load(gaussians.variance, 0) * kept + added)
+    store(gaussians.mean, 0, mean + gap * double(share))
+    store(gaussians.weight, 0, after)
+
+
+@inline
+def widen_range(gaussians: Record, value: Lanes, present: Lanes) -> None:
+    """Track the least and greatest value. Call it before `observe`."""
+    begun = load(gaussians.weight, 0) > 0.0
+    low, high = load(gaussians.low, 0), load(gaussians.high, 0)
+    near = single(value)
+    store(gaussians.low, 0, where(present, where(begun, minimum(near, low), near), low))
+    store(gaussians.high, 0, where(present, where(begun, maximum(near, high), near), high))
+
+
+@inline
+def surprise(gaussians: Record, value: Lanes, floor: Lanes, unseen: Lanes) -> Lanes:
+    """Minus twice the log density, less its constant; `unseen` where a lane has no weight."""
+    variance = maximum(load(gaussians.variance, 0), floor)
+    gap = single(value - load(gaussians.mean, 0))
+    cost = minimum(gap * gap / variance, 1e30) + log(variance)
+    return where(load(gaussians.weight, 0) > 0.0, cost, unseen)
+
+
+@inline
+def halve(gaussians: Record) -> None:
+    """Halve the weights and keep the shapes."""
+    store(gaussians.weight, 0, load(gaussians.weight, 0) * 0.5)

@@ -1,0 +1,234 @@
+"""Scoring and learning the row at hand in many trees at once.
+
+Each step runs over all trees before the next begins, and work lists take the place of branches.
+The CPU can then overlap the trees' cache misses, and has little to mispredict.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from siruos.engine.arrays import zeros
+from siruos.engine.compiler import Array, inline, routine
+from siruos.engine.forest import CLOCK_TICK, Forest, take_block
+from siruos.engine.functions import log
+from siruos.engine.gaussian import MAX_WEIGHT, halve, observe, surprise, widen_range
+from siruos.engine.handles import Handle, unpin
+from siruos.engine.lanes import (
+    LANES,
+    double,
+    gather,
+    load,
+    maximum,
+    single,
+    store,
+    to_mask,
+    total,
+    where,
+)
+from siruos.engine.splits import try_split
+from siruos.engine.stream import Stream, number_at
+from siruos.engine.votes import NEVER, Votes, count_votes
+
+_TASK = np.dtype([("tree", "u4"), ("label", "u4"), ("block", "u4"), ("leaf", "u4")])
+
+
+class Work(NamedTuple):
+    """Scratch space. Nothing in it outlives a row."""
+
+    leaves: Array
+    """Per tree, the leaf that the row reached."""
+    trees: Array
+    descending: Array
+    tasks: Array
+
+
+def make_work(trees: int, classes: int) -> Work:
+    """Scratch space for this many trees."""
+    return Work(
+        leaves=zeros("u4", trees),
+        trees=zeros("u4", trees + 1),
+        descending=zeros("u4", trees),
+        tasks=zeros(_TASK, trees * classes + 1),
+    )
+
+
+@inline
+def score_trees(grove: Handle, start: int, stop: int) -> None:
+    """Fill in the votes of a range of trees."""
+    forest, _, _, work = unpin(grove)
+    for index in range(stop - start):
+        tree = np.uint32(start + index)
+        work.trees[index] = tree
+        work.leaves[tree] = forest.roots[tree]
+    _score(grove, stop - start)
+
+
+@inline
+def rescore_trees(grove: Handle, start: int, stop: int, label: int) -> None:
+    """Bring `votes.chosen` up to date after a range of trees has learned the row.
+
+    Learning a row makes its class likelier, so a leaf that was right already needs no new score.
+    """
+    forest, _, votes, work = unpin(grove)
+    stale = np.uint32(0)
+    for index in range(stop - start):
+        tree = np.uint32(start + index)
+        leaf = work.leaves[tree]
+        work.trees[stale] = tree
+        changed = (votes.chosen[tree] != label) | (forest.nodes[leaf].child != leaf)
+        stale = np.uint32(stale + (changed & (votes.weights[tree] > 0)))
+    if stale:
+        _score(grove, np.int64(stale))
+
+
+@routine
+def _score(grove: Handle, count: int) -> None:
+    """Score the first trees of `work.trees`, going on from the nodes in `work.leaves`."""
+    forest, stream, votes, work = unpin(grove)
+    _descend(forest, stream, work, count)
+    tasks = np.uint32(0)
+    for index in range(count):
+        tree = work.trees[index]
+        reached = work.leaves[tree]
+        leaf = forest.nodes[reached]
+        votes.leads[tree] = leaf.lead
+        blocks = leaf.blocks
+        for label in range(len(votes.priors)):
+            tally = forest.tallies[reached, label]
+            block = tally.block
+            votes.priors[label, tree] = tally.weight
+            # A class with only inherited weight has no score, unless that is true of all.
+            votes.likelihoods[label, tree] = NEVER * ((block == 0) & (blocks > 0))
+            task = work.tasks[tasks]
+            task.tree, task.label, task.block, task.leaf = tree, label, block, reached
+            tasks = np.uint32(tasks + ((block > 0) & (blocks > 1)))
+    for index in range(tasks):
+        task = work.tasks[index]
+        likelihood = _log_likelihood(forest, stream, task.leaf, task.block)
+        votes.likelihoods[task.label, task.tree] = likelihood
+    count_votes(votes, np.int64(work.trees[0]), np.int64(work.trees[count - 1]) + 1)
+
+
+@inline
+def _descend(forest: Forest, stream: Stream, work: Work, count: int) -> None:
+    """Move each tree down one level in turn, until all are at a leaf."""
+    for index in range(count):
+        work.descending[index] = work.trees[index]
+    while count:
+        moved = np.uint32(0)
+        for index in range(count):
+            tree = work.descending[index]
+            here = work.leaves[tree]
+            below = branch_taken(forest, stream, here)
+            work.leaves[tree] = below
+            work.descending[moved] = tree
+            moved = np.uint32(moved + (below != here))
+        count = np.int64(moved)  # type: ignore[assignment]
+
+
+@inline
+def branch_taken(forest: Forest, stream: Stream, index: int) -> int:
+    """The node that the row goes to from this one."""
+    node = forest.nodes[index]
+    value = stream.values[node.slot]
+    side = (value > node.threshold) | ((value < node.threshold) & node.equality)
+    code = min(np.uint32(stream.codes[node.slot]), np.uint32(node.fan))
+    return np.uint32(node.child + side + code + node.fallback * np.isnan(value))  # type: ignore[return-value]
+
+
+@inline
+def _log_likelihood(forest: Forest, stream: Stream, leaf: int, block: int) -> float:
+    """The log of Naive Bayes' product over the fields that the row has and the leaf sees."""
+    numeric = len(stream.overall)
+    cost = double(0)
+    for group in range(numeric):
+        slot = group * LANES
+        used = to_mask(stream.present[group] & forest.visible[leaf, group])
+        value, floor = load(stream.values, slot), load(stream.floors, slot)
+        each = surprise(forest.gaussians[block, group], value, floor, load(stream.unseen, slot))
+        cost += double(where(used, each, 0.0))
+    for group in range(len(stream.present) - numeric):
+        field = group * LANES
+        used = to_mask(stream.present[numeric + group] & forest.visible[leaf, numeric + group])
+        count = gather(forest.counts, block, stream.cells, field) + 1.0
+        among = load(forest.totals, (block, field)) + maximum(load(stream.known, field), 1.0)
+        cost += double(where(used, -2.0 * log(count / among), 0.0))
+    return -0.5 * total(cost)  # type: ignore[no-any-return]
+
+
+@routine
+def learn_trees(grove: Handle, start: int, stop: int, label: int) -> None:
+    """Teach the row to a range of trees that have just scored it, each with its `votes.weights`."""
+    forest, stream, votes, work = unpin(grove)
+    learning = np.uint32(0)
+    for index in range(stop - start):
+        tree = np.uint32(start + index)
+        work.trees[learning] = tree
+        learning = np.uint32(learning + (votes.weights[tree] > 0))
+    due = np.uint32(0)
+    for index in range(learning):
+        tree = work.trees[index]
+        work.trees[due] = tree
+        due = np.uint32(due + _learn_leaf(forest, stream, votes, work.leaves[tree], tree, label))
+    for index in range(due):
+        tree = work.trees[index]
+        _review_leaf(grove, work.leaves[tree], tree)
+
+
+@inline
+def _learn_leaf(
+    forest: Forest, stream: Stream, votes: Votes, index: int, tree: int, label: int
+) -> bool:
+    """Add the row to a leaf, and say whether the leaf is due for `_review_leaf`."""
+    leaf, tally = forest.nodes[index], forest.tallies[index, np.uint32(label)]
+    weight = votes.weights[tree]
+    if tally.block == 0:
+        tally.block = take_block(forest)
+        leaf.blocks += 1
+    block, numeric = tally.block, len(stream.overall)
+    for group in range(numeric):
+        present, value = to_mask(stream.present[group]), number_at(stream, group)
+        widen_range(forest.gaussians[block, group], value, present)
+        observe(forest.gaussians[block, group], value, where(present, single(weight), 0.0))
+    for group in range(len(stream.present) - numeric):
+        place = block, group * LANES
+        added = where(to_mask(stream.present[numeric + group]), single(weight), 0.0)
+        store(forest.totals, place, load(forest.totals, place) + added)
+    for field in range(stream.head[0].categoricals):
+        forest.counts[block, stream.cells[field]] += weight
+    edge = int(votes.bayes[tree] == label) - int(votes.majority[tree] == label)
+    leaf.lead += weight * np.float32(edge * (forest.rules[tree].splits > 0))
+    tally.weight += weight
+    leaf.weight += weight
+    leaf.patience -= weight
+    leaf.visited = np.uint64(stream.head[0].learned) // np.uint64(CLOCK_TICK)
+    return leaf.patience <= 0  # type: ignore[no-any-return]
+
+
+@inline
+def _review_leaf(grove: Handle, index: int, tree: int) -> None:
+    """Try to split a leaf that has gained its grace in weight."""
+    forest = unpin(grove).forest
+    leaf, rule = forest.nodes[index], forest.rules[tree]
+    leaf.patience = rule.grace
+    if leaf.weight > MAX_WEIGHT:
+        _halve_leaf(forest, index)
+    if rule.splits:
+        try_split(grove, index, tree)
+
+
+@inline
+def _halve_leaf(forest: Forest, index: int) -> None:
+    forest.nodes[index].weight *= 0.5
+    forest.nodes[index].lead *= 0.5
+    for label in range(forest.tallies.shape[1]):
+        tally = forest.tallies[index, label]
+        tally.weight *= 0.5
+        tally.inherited *= 0.5
+        for group in range(forest.gaussians.shape[1]):
+            halve(forest.gaussians[tally.block, group])
+        for cell in range(forest.counts.shape[1]):
+            forest.counts[tally.block, cell] *= 0.5
+        for field in range(forest.totals.shape[1]):
+            forest.totals[tally.block, field] *= 0.5

@@ -1,0 +1,37 @@
+"""Learners by name."""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from siruos import settings
+from siruos.errors import SiruosError
+
+if TYPE_CHECKING:
+    from siruos.learner import Learner
+
+LEARNERS = {
+    "siruos": "siruos.models.online_siruos:OnlineSIRUOS",
+    "hoeffding-tree": "siruos.models.single:HoeffdingTree",
+    "naive-bayes": "siruos.models.single:NaiveBayes",
+}
+"""The built-in learners. Each is imported when it is first used."""
+
+WRAPPERS = {
+    "river": "siruos.river_learner:RiverLearner",
+    "imbaml": "siruos.automl.learner:FixedLearner",
+}
+"""Learners that run a model of the user's."""
+
+DEFAULT_LEARNER = "siruos"
+
+
+def build(spec: str, seed: int) -> tuple[str, "Learner"]:
+    """The name and the learner that `kind:setting=value,...` describes."""
+    kind, given = settings.parse(spec)
+    paths = LEARNERS | WRAPPERS
+    kind = kind.lower()
+    if kind not in paths:
+        raise SiruosError(f"There is no learner {kind!r}. {settings.suggest(kind, paths)}")
+    name = given.pop("name", "") or kind
+    factory = pkgutil.resolve_name(paths[kind])
+    return name, settings.call(factory, given, f"learner {kind}", seed=seed)
