@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from siruos.errors import SiruosError
-from siruos_producers.files.lines import TextFile, numbered
+from siruos_producers.files.lines import TextFile, numbered, split_columns
 from siruos_producers.files.table import Table, choose_target
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -78,17 +77,8 @@ def _plain_rows(chunk: str, attributes: Sequence[_Attribute]) -> list[pa.Array] 
     if any(mark in chunk for mark in "'\"{%"):
         return None
     with suppress(pa.ArrowInvalid):
-        data = chunk.replace(",\n", "\n").encode()
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(use_threads=False, column_names=[each.name for each in attributes]),
-            convert_options=csv.ConvertOptions(
-                column_types={each.name: each.type for each in attributes},
-                null_values=["?"],
-                strings_can_be_null=True,
-            ),
-        )
-        columns = [column.combine_chunks() for column in table.columns]
+        types = [attribute.type for attribute in attributes]
+        columns = split_columns(chunk.replace(",\n", "\n"), types, missing=["?"])
         if all(map(_declared, columns, attributes)):
             return columns
     return None

@@ -1,24 +1,33 @@
 """A text file's lines, a chunk at a time."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import IO
+
+import pyarrow as pa
+from pyarrow import csv
 
 from siruos.errors import SiruosError
-from siruos_producers.files.table import MAX_LINE
+
+MAX_LINE = 1 << 22
+"""Characters in one line. Lines are read in chunks of about a quarter of this."""
 
 
 @dataclass(frozen=True)
 class TextFile:
     """Text that can be read any number of times."""
 
-    open: Callable[[], BinaryIO]
+    open: Callable[[], IO[bytes]]
     encoding: str = "utf-8-sig"
 
     def chunks(self, skip: int = 0) -> Iterator[tuple[int, str]]:
         """Runs of whole lines that end in a line feed, each with the number of its first line."""
-        with io.TextIOWrapper(self.open(), self.encoding) as text:
+        try:
+            text = io.TextIOWrapper(self.open(), self.encoding)
+        except LookupError:
+            raise SiruosError(f"there is no encoding called {self.encoding!r}.") from None
+        with text:
             for _ in range(skip):
                 text.readline(MAX_LINE)
             number = skip + 1
@@ -42,3 +51,17 @@ def numbered(first: int, chunk: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(chunk.split("\n"), first):
         if line := line.strip():
             yield number, line
+
+
+def split_columns(
+    chunk: str, types: Sequence[pa.DataType], delimiter: str = ",", missing: Sequence[str] = ()
+) -> list[pa.Array]:
+    """Parse well-formed delimited rows with Arrow, which raises ArrowInvalid for any others."""
+    schema = pa.schema((str(index), kind) for index, kind in enumerate(types))
+    table = csv.read_csv(
+        pa.BufferReader(chunk.encode()),
+        csv.ReadOptions(use_threads=False, column_names=schema.names, block_size=1 << 30),
+        csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+        csv.ConvertOptions(column_types=schema, null_values=missing, strings_can_be_null=True),
+    )
+    return [column.combine_chunks() for column in table.columns]

@@ -1,20 +1,16 @@
 """What every format's reader gives, and the step from there to a source."""
 
-import difflib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from siruos.errors import SiruosError
+from siruos.settings import suggest
 from siruos_producers.source import Source
 
-MAX_COLUMNS = 20_000
-MAX_LINE = 1 << 22
-"""Characters in one line. Lines are read in chunks of about a quarter of this."""
+MAX_COLUMNS = 5_000
 
 _NUMBER = r"(?i)^\s*([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*$"
 
@@ -44,16 +40,21 @@ class Table:
 
 
 def _mark_numbers(column: pa.Array) -> pa.Array:
-    if not pa.types.is_string(column.type):
+    if column.type != pa.string() and not pa.types.is_dictionary(column.type):
         return column
     coded = column.dictionary_encode()
     return pc.replace_substring_regex(coded.dictionary, _NUMBER, r"#\1").take(coded.indices)
 
 
+def check_width(columns: int) -> None:
+    """Refuse a table that is past the limit."""
+    if columns > MAX_COLUMNS:
+        raise SiruosError(f"it has more than the limit of {MAX_COLUMNS:,} columns.")
+
+
 def choose_target(names: Sequence[str], target: str | None) -> str:
     """The label's column: the one that the user named, in any letter case, or else the last."""
-    if len(names) > MAX_COLUMNS:
-        raise SiruosError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
+    check_width(len(names))
     if len(names) < 2:
         raise SiruosError("it needs at least two columns: a feature and the label.")
     seen: set[str] = set()
@@ -66,20 +67,4 @@ def choose_target(names: Sequence[str], target: str | None) -> str:
     alike = [name for name in names if name.casefold() == target.strip().casefold()]
     if len(alike) == 1:
         return alike[0]
-    close = difflib.get_close_matches(target, names, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(names[:20])}."
-    raise SiruosError(f"there is no column {target!r} for --target. {hint}")
-
-
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """Name the file in whatever goes wrong while it is read."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise SiruosError(
-            f"Cannot read {path}: {error}. Save it as UTF-8, or name its encoding, "
-            f"as in {path.name}:encoding=cp1252 or {path.name}:encoding=utf-16."
-        ) from error
-    except (SiruosError, pa.ArrowException, OSError) as error:
-        raise SiruosError(f"Cannot read {path}: {error}") from error
+    raise SiruosError(f"there is no column {target!r} for --target. {suggest(target, names)}")

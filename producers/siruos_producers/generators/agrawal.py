@@ -27,7 +27,7 @@ def _group_a(function: int, row: Columns) -> Mask:
 
     def fits(values: NDArray[Any], bands: Bands) -> Mask:
         low, high = np.array(bands).T
-        return np.logical_and(low[age_group] <= values, values <= high[age_group])
+        return np.asarray((low[age_group] <= values) & (values <= high[age_group]))
 
     rules = (
         lambda: age_group != 1,

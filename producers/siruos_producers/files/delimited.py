@@ -1,0 +1,122 @@
+"""CSV and TSV, as programs write them and as spreadsheets save them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from siruos.errors import SiruosError
+from siruos_producers.files.header import Header, find_header, rows_of
+from siruos_producers.files.lines import MAX_LINE, TextFile, split_columns
+from siruos_producers.files.numbers import Decimal
+from siruos_producers.files.table import Table, choose_target
+from siruos_producers.files.typed import Cells, FirstPass
+
+_TOTALS = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
+
+
+def read_delimited(
+    file: TextFile,
+    target: str | None,
+    limit: int | None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    decimal: Decimal | None = None,
+) -> Table:
+    """Read a delimited file. What is not given is inferred."""
+    _, sample = next(file.chunks(), (0, ""))
+    found = find_header(sample, delimiter, header)
+    given = ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in found.names]
+    names = [name or f"column{number}" for number, name in enumerate(given, 1)]
+    choose_target(names, None)
+    notes = dict.fromkeys(found.notes)
+
+    def read() -> Iterator[Cells]:
+        for columns in _without_totals(_columns(file, found), notes):
+            yield dict(zip(names, columns, strict=True))
+
+    scan = FirstPass(read, limit)
+    # A column without a name is an index if it stands first, and padding if it is empty.
+    kept = [
+        name
+        for index, name in enumerate(names)
+        if given[index] or (index and scan.surveys[name].filled)
+    ]
+    label = choose_target(kept, target)
+    if target is None and not scan.surveys[label].filled:
+        raise SiruosError(f"its last column, {label!r}, is empty. Name the label with --target.")
+    usual: Decimal | None = "point" if found.delimiter == "," else None
+    return scan.table(kept, label, list(notes), decimal, usual)
+
+
+def _columns(file: TextFile, header: Header) -> Iterator[list[pa.Array]]:
+    types = [pa.string()] * len(header.names)
+    for first, chunk in _whole_rows(file, header):
+        columns = None
+        if f'{header.delimiter} "' not in chunk:
+            with suppress(pa.ArrowInvalid):
+                columns = split_columns(chunk, types, header.delimiter)
+        columns = columns or _split_slowly(first, chunk, header)
+        blank = pc.equal(pc.utf8_trim_whitespace(columns[0]), "")
+        for column in columns[1:]:
+            if blank.true_count:
+                blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
+        yield (
+            [column.filter(pc.invert(blank)) for column in columns] if blank.true_count else columns
+        )
+
+
+def _whole_rows(file: TextFile, header: Header) -> Iterator[tuple[int, str]]:
+    """Chunks that do not end inside a quoted value."""
+    quoted = re.compile(rf'(?<![^\n{re.escape(header.delimiter)}]) *+"(?:[^"]++|"")*+("?)')
+    line, pending = 0, ""
+    for first, chunk in file.chunks(skip=header.lines):
+        line, pending = line if pending else first, pending + chunk
+        if pending.count('"') % 2 == 0 or all(quoted.findall(pending)):
+            yield line, pending
+            pending = ""
+        elif len(pending) > MAX_LINE:
+            break
+    if pending:
+        # A stray quote pairs with the next one, so the first value that spans lines is the suspect.
+        start = next(match.start() for match in quoted.finditer(pending) if "\n" in match[0])
+        line += pending.count("\n", 0, start)
+        raise SiruosError(f"a quote that opens on line {line:,} or later is never closed.")
+
+
+def _split_slowly(first: int, chunk: str, header: Header) -> list[pa.Array]:
+    width, rows = len(header.names), []
+    reader = rows_of(chunk, header.delimiter)
+    for cells in reader:
+        if not any(map(str.strip, cells)):
+            continue
+        if len(cells) == width - 1 and not header.names[-1]:
+            cells.append("")
+        if len(cells) < width or any(map(str.strip, cells[width:])):
+            raise SiruosError(
+                f"line {first + reader.line_num - 1:,} has {len(cells)} values, not {width}: "
+                f"{header.delimiter.join(cells)[:60]!r}"
+            )
+        rows.append(cells)
+    return [pa.array([row[index] for row in rows], pa.string()) for index in range(width)]
+
+
+def _without_totals(
+    batches: Iterator[list[pa.Array]], notes: dict[str, None]
+) -> Iterator[list[pa.Array]]:
+    """Drop a last row that is the only one to begin with a word such as Total."""
+    held: list[pa.Array] | None = None
+    seen = 0
+    for columns in filter(lambda columns: len(columns[0]), batches):
+        if held:
+            yield held
+        totals = pc.match_substring_regex(columns[0], _TOTALS)
+        seen += totals.true_count
+        held = columns if seen == 1 and totals[-1].as_py() else None
+        if not held:
+            yield columns
+    if held:
+        notes["The last row is taken for totals, and skipped."] = None
+        yield [column[:-1] for column in held]

@@ -1,0 +1,127 @@
+"""Finds the delimiter and the header in the first lines of a delimited file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from siruos.errors import SiruosError
+from siruos_producers.files.columns import MISSING
+from siruos_producers.files.numbers import looks_numeric
+from siruos_producers.files.table import check_width
+
+DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}
+_SAMPLE_ROWS = 200
+_TOP_ROWS = 30
+"""The header is among this many rows."""
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    start: int
+    end: int
+    """The numbers of lines above the row, and up to its end."""
+
+
+class Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+    """One for each value in a row, and empty where the header gives none."""
+    lines: int
+    """How many lines stand above the data."""
+    notes: list[str]
+
+
+def rows_of(text: str, delimiter: str) -> Any:
+    """Python's parser, which is slower than Arrow's and more tolerant."""
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+
+
+def find_header(sample: str, delimiter: str | None, present: bool | None) -> Header:
+    """Skip any titles. Whether there is a header at all is inferred, unless `present` says."""
+    delimiters = [delimiter] if delimiter else DELIMITERS.values()
+    samples = {each: _sample(sample, each) for each in delimiters}
+    delimiter = max(samples, key=lambda each: _usual_width(samples[each])[1])
+    rows = samples[delimiter]
+    width, _ = _usual_width(rows)
+    if not width:
+        raise SiruosError(
+            "no line has two values with a comma, semicolon, tab or | between them."
+            if rows
+            else "it has no rows."
+        )
+    check_width(width)
+    full = [row for row in rows if len(row.cells) == width]
+    numeric = [index for index in range(width) if _mostly_numeric(full, index)]
+    data = next((row for row in full if _is_data(row, numeric)), None)
+
+    above = [row for row in rows[:_TOP_ROWS] if data is None or row.start < data.start]
+    if data and (present or _counts_up(data)):
+        above.append(data)
+    candidates = [row for row in above if len(row.cells) >= width - 1 and _filled(row)]
+    header = max(candidates, key=_filled, default=None)
+    if present is False or header is None or (data and 2 * _filled(header) < _filled(data)):
+        names = [f"column{number}" for number in range(1, width + 1)]
+        note = f"There is no header, so the columns are called column1 to column{width}."
+        return Header(delimiter, names, (data or full[0]).start, [] if present is False else [note])
+
+    names = header.cells
+    if len(names) < width:  # Rows end in a delimiter or, as R writes them, begin with a name.
+        names = ["", *names] if any(row.cells[-1] for row in full) else [*names, ""]
+    notes = [f"The header is on line {header.end}."] if header is not rows[0] else []
+    below = next((row for row in full if row.start >= header.end), None)
+    if below and numeric and _is_units(below, numeric):
+        header = below
+        notes.append(f"Line {below.end} is taken for units, and skipped.")
+    return Header(delimiter, names, header.end, notes)
+
+
+def _sample(text: str, delimiter: str) -> list[Row]:
+    reader, rows, start = rows_of(text, delimiter), [], 0
+    try:
+        for cells in islice(reader, _SAMPLE_ROWS):
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append(Row(cells, start, reader.line_num))
+            start = reader.line_num
+    except csv.Error:
+        pass  # Under a wrong delimiter a quote can swallow the rest. The rows before it count.
+    return rows
+
+
+def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of values in a row (the largest, of equals), and how many have it."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _filled(row: Row) -> int:
+    """The first cell does not count: an index column has no name, and a title stands there."""
+    return sum(map(bool, row.cells[1:]))
+
+
+def _mostly_numeric(rows: Sequence[Row], column: int) -> bool:
+    cells = [row.cells[column] for row in rows if row.cells[column] not in MISSING]
+    return bool(cells) and 2 * sum(map(looks_numeric, cells)) >= len(cells)
+
+
+def _is_data(row: Row, numeric: Sequence[int]) -> bool:
+    """At least half of the numeric columns hold numbers, and none holds a name."""
+    cells = [row.cells[index] for index in numeric if row.cells[index] not in MISSING]
+    return bool(cells) and 2 * len(cells) >= len(numeric) and all(map(looks_numeric, cells))
+
+
+def _counts_up(row: Row) -> bool:
+    """Whether the numbers are names such as 0, 1, 2, which pandas gives to an array's columns."""
+    found = [int(cell) for cell in row.cells if re.fullmatch("[0-9]{1,4}", cell)]
+    if row.start or len(found) < max(3, len(row.cells) - 2):
+        return False
+    return found == list(range(found[0], found[0] + len(found)))
+
+
+def _is_units(row: Row, numeric: Sequence[int]) -> bool:
+    """Words under numeric columns, and nothing of note under the others."""
+    words = {index for index, cell in enumerate(row.cells) if cell not in (*MISSING, "-")}
+    return words <= set(numeric) and not any(looks_numeric(row.cells[index]) for index in words)

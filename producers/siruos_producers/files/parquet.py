@@ -1,0 +1,67 @@
+"""Parquet. Structs become columns with dotted names."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from siruos_producers.files.table import Table, choose_target
+from siruos_producers.files.typed import Cells, FirstPass
+from siruos_producers.source import BATCH_ROWS
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def read_parquet(path: Path, target: str | None, limit: int | None) -> Table:
+    """Declared types are kept, but plain text is surveyed like that of any other file."""
+    empty = _flat(parquet.read_schema(path).empty_table())
+    stored = [field for field in empty.schema if not _PANDAS_INDEX.fullmatch(field.name)]
+    types = {field.name: kind for field in stored if (kind := _plain_type(field.type))}
+    label = choose_target([field.name for field in stored if field.name in types], target)
+    if not pa.types.is_list(types[label]):
+        types[label] = pa.string()
+    notes = [
+        f"The column {field.name!r} is left out, because its type is {field.type}."
+        for field in stored
+        if field.name not in types
+    ]
+
+    def read() -> Iterator[Cells]:
+        with parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+            for batch in file.iter_batches(BATCH_ROWS):
+                table = _flat(pa.table(batch))
+                yield {
+                    name: table[name].chunk(0).cast(kind, safe=False)
+                    for name, kind in types.items()
+                }
+
+    return FirstPass(read, limit).table(list(types), label, notes)
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType | None:
+    """The nearest type that JSON has."""
+    types = pa.types
+    if types.is_boolean(kind):
+        return kind
+    if types.is_signed_integer(kind) or types.is_duration(kind):
+        return pa.int64()
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+        return pa.float64()
+    if types.is_dictionary(kind) and _plain_type(kind.value_type):
+        return pa.dictionary(pa.int32(), pa.string())
+    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        return pa.string()
+    if types.is_temporal(kind):
+        return pa.string()
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        item = _plain_type(kind.value_type)
+        return item and pa.list_(item)
+    return None

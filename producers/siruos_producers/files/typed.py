@@ -1,0 +1,76 @@
+"""From cells of text to a table, in two passes: one to choose the types and one to convert."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import pyarrow as pa
+
+from siruos.errors import SiruosError
+from siruos_producers.files.columns import Survey, cleaned
+from siruos_producers.files.numbers import Decimal
+from siruos_producers.files.table import Table, check_width
+
+Cells = Mapping[str, pa.Array]
+"""Some rows, by column. A column that they lack may be left out. Only text is converted."""
+
+
+class FirstPass:
+    """A survey of all the rows that will be used."""
+
+    def __init__(self, read: Callable[[], Iterator[Cells]], limit: int | None) -> None:
+        self._read = read
+        self.rows = 0
+        self.types: dict[str, pa.DataType] = {}
+        self.surveys: dict[str, Survey] = {}
+        for cells in _head(read(), limit):
+            self.rows += _length(cells)
+            for name, column in cells.items():
+                self.types[name] = column.type
+                if column.type == pa.string():
+                    self.surveys.setdefault(name, Survey(name)).add(cleaned(column))
+            check_width(len(self.types))
+        if not self.rows:
+            raise SiruosError("it has no rows.")
+
+    def table(
+        self,
+        names: Sequence[str],
+        target: str,
+        notes: Sequence[str] = (),
+        decimal: Decimal | None = None,
+        usual_decimal: Decimal | None = "point",
+    ) -> Table:
+        """The named columns. The decimal mark is the one given, agreed by the columns, or usual."""
+        if target not in self.surveys or self.surveys[target].varied:
+            raise SiruosError(
+                f"the column {target!r} has too many different values to be the label. "
+                "Name the label's column with --target."
+            )
+        marks = {survey.evidence for survey in self.surveys.values()} - {None}
+        decimal = decimal or (marks.pop() if len(marks) == 1 else usual_decimal)
+        readings = {
+            name: self.surveys[name].reading(decimal, label=name == target)
+            for name in names
+            if name in self.surveys
+        }
+
+        def column(name: str, cells: Cells) -> pa.Array:
+            found = cells[name] if name in cells else pa.nulls(_length(cells), self.types[name])
+            return readings[name].convert(cleaned(found)) if name in readings else found
+
+        def read() -> Iterator[Sequence[pa.Array]]:
+            for cells in _head(self._read(), self.rows):
+                yield [column(name, cells) for name in names]
+
+        notes = [*notes, *(reading.note for reading in readings.values() if reading.note)]
+        return Table(names, read, target, self.rows, notes)
+
+
+def _length(cells: Cells) -> int:
+    return max(map(len, cells.values()), default=0)
+
+
+def _head(batches: Iterator[Cells], left: int | None) -> Iterator[Cells]:
+    for cells in batches:
+        yield {name: column[:left] for name, column in cells.items()}
+        if left is not None and (left := left - _length(cells)) <= 0:
+            return
