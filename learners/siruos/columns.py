@@ -1,0 +1,200 @@
+"""Nested events, Arrow batches and data frames as flat, named columns."""
+
+import struct
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siruos.errors import SiruosError
+from siruos.options import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
+
+WRAPPER = "features"
+"""The fields of a top-level object with this name go by their own names."""
+
+CONTAINERS = frozenset({dict, list, tuple, np.ndarray})
+_NUMBERS_IN_LIST = 256
+_TEXTS_IN_LIST = 4
+_NOTHING: dict[str, Any] = {}
+
+
+class Indexed(NamedTuple):
+    """A column as its distinct values, and the place of each row's value among them."""
+
+    distinct: list[Any]
+    places: NDArray[np.integer]
+
+
+Column = list[Any] | NDArray[np.float64] | Indexed
+
+
+def as_list(column: Column) -> list[Any]:
+    if isinstance(column, Indexed):
+        return list(map(column.distinct.__getitem__, column.places.tolist()))
+    return column if isinstance(column, list) else column.tolist()
+
+
+def as_floats(values: list[Any]) -> NDArray[np.float64] | None:
+    """The values as an array if all are numbers. No other way of making one is as fast."""
+    try:
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+    except (struct.error, OverflowError):
+        return None
+
+
+class Flattener:
+    """Collects the columns of one batch. It raises SiruosError for input past a limit.
+
+    Work goes column by column, so that Python's own loops do it and a messy field slows no other.
+    """
+
+    def __init__(
+        self,
+        ignored: Callable[[str], bool],
+        plain: Callable[[str], bool],
+        special: Collection[str] = (),
+    ) -> None:
+        """`plain` fields may be given as floats. `special` paths, such as the label, are left out."""
+        self.columns: dict[str, Column] = {}
+        self._ignored = ignored
+        self._plain = plain
+        self._special = special
+        self._paths = 0
+
+    def add_events(self, events: Sequence[Mapping[Any, Any]]) -> None:
+        if events:
+            self._add_objects(events, "", 1)
+
+    def add_arrow(self, batch: Any) -> None:
+        for name, array in sorted(
+            zip(batch.schema.names, batch.columns, strict=True), key=itemgetter(0)
+        ):
+            self._count(1, name)
+            if array.null_count == len(array):
+                continue
+            kind = str(array.type)
+            if kind in ("string", "large_string", "bool"):
+                coded = array.dictionary_encode(null_encoding="encode")
+                self._add(name, Indexed(coded.dictionary.to_pylist(), coded.indices.to_numpy()), 1)
+            elif kind.startswith(("int", "uint", "float", "double")) and self._is_plain(name):
+                self._add(name, array.to_numpy(zero_copy_only=False).astype(float, copy=False), 1)
+            else:
+                self._add(name, array.to_pylist(), 1)
+
+    def add_frame(self, frame: Any) -> None:
+        """Add a Narwhals data frame."""
+        for series in sorted(frame.iter_columns(), key=lambda series: str(series.name)):
+            name = str(series.name)
+            self._count(1, name)
+            nulls = series.is_null().to_numpy()
+            if series.dtype.is_numeric() and self._is_plain(name) and not nulls.any():
+                self._add(name, series.to_numpy().astype(float, copy=False), 1)
+            else:
+                values = series.to_list()
+                for row in np.flatnonzero(nulls).tolist():
+                    values[row] = None
+                self._add(name, values, 1)
+
+    def _add_objects(self, objects: Sequence[Mapping[Any, Any]], prefix: str, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise SiruosError(
+                f"The field {_top(prefix)!r} is nested deeper than the limit of {MAX_DEPTH} levels."
+            )
+        keys = sorted(objects[0], key=str)
+        flat = _values_if_alike(objects, keys)
+        if flat is None:
+            keys = sorted(set().union(*objects), key=str)
+        self._count(len(keys), prefix[:-1])
+        for place, key in enumerate(keys):
+            path = f"{prefix}{key}"
+            if path in self._special:
+                continue
+            if flat is None:
+                self._add(path, list(map(dict.get, objects, repeat(key))), depth)  # type: ignore[arg-type]
+            else:
+                self._add(path, flat[place :: len(keys)], depth)
+
+    def _add(self, path: str, column: Column, depth: int) -> None:
+        name = field_name(path)
+        if len(name) > MAX_NAME_LENGTH:
+            raise SiruosError(
+                f"The field name {name[:40]!r}... is longer than the limit of "
+                f"{MAX_NAME_LENGTH} characters."
+            )
+        if self._ignored(name):
+            return
+        if isinstance(column, list):
+            if self._is_plain(path) and (floats := as_floats(column)) is not None:
+                self.columns[name] = floats
+                return
+            types = set(map(type, column))
+            if containers := {kind for kind in types if issubclass(kind, tuple(CONTAINERS))}:
+                objects = column if types == {dict} else list(map(_as_object, column))
+                self._add_objects(objects, path + ".", depth + 1)
+                if not types - containers - {type(None)}:
+                    return
+                column = [None if type(value) in containers else value for value in column]
+            elif types == {type(None)}:
+                return
+        self._put(name, column)
+
+    def _put(self, name: str, column: Column) -> None:
+        """Two paths can give one name. In a row that has both, the second gets a prime."""
+        if name not in self.columns:
+            self.columns[name] = column
+            return
+        pairs = list(zip(as_list(self.columns[name]), as_list(column), strict=True))
+        self.columns[name] = [second if first is None else first for first, second in pairs]
+        if any(first is not None and second is not None for first, second in pairs):
+            self._put(name + "'", [None if first is None else second for first, second in pairs])
+
+    def _is_plain(self, path: str) -> bool:
+        name = field_name(path)
+        return self._plain(name) and name not in self.columns
+
+    def _count(self, paths: int, parent: str) -> None:
+        self._paths += paths
+        if self._paths > 2 * MAX_FIELDS:  # Objects and null fields count here, too.
+            raise too_many_fields(parent)
+
+
+def field_name(path: str) -> str:
+    return path.removeprefix(WRAPPER + ".")
+
+
+def too_many_fields(name: str) -> SiruosError:
+    where = f" at {name[:80]!r}" if name else ""
+    return SiruosError(
+        f"The limit of {MAX_FIELDS:,} fields is passed{where}. If an object's keys are data, "
+        "such as ids, leave it out with --ignore."
+    )
+
+
+def _top(prefix: str) -> str:
+    return field_name(prefix).partition(".")[0][:80]
+
+
+def _values_if_alike(objects: Sequence[Mapping[Any, Any]], keys: list[Any]) -> list[Any] | None:
+    """All values, row by row, if every object has just these keys."""
+    if len(keys) < 2 or sum(map(len, objects)) != len(keys) * len(objects):
+        return None
+    try:
+        return list(chain.from_iterable(map(itemgetter(*keys), objects)))
+    except KeyError:
+        return None
+
+
+def _as_object(value: Any) -> dict[Any, Any]:
+    """A list is read as its length and its first items: many numbers, or a few texts."""
+    if isinstance(value, dict):
+        return dict(value)
+    if not isinstance(value, list | tuple | np.ndarray):
+        return _NOTHING
+    items: dict[str, Any] = {"length": len(value)}
+    for place, item in enumerate(value[:_NUMBERS_IN_LIST]):
+        if type(item) not in CONTAINERS and (place < _TEXTS_IN_LIST or not isinstance(item, str)):
+            items[str(place)] = item
+    return items

@@ -1,0 +1,231 @@
+"""Events as rows of numbers. The rows are the same however the events are batched."""
+
+import fnmatch
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siruos.classes import Classes
+from siruos.columns import (
+    Column,
+    Flattener,
+    Indexed,
+    as_floats,
+    as_list,
+    field_name,
+    too_many_fields,
+)
+from siruos.field import Field, Kind
+from siruos.learner import Layout, State
+from siruos.options import MAX_FIELDS
+
+Floats = NDArray[np.float64]
+_UNREAD = -1.0
+_SCALARS = frozenset({float, int, bool, str, type(None), np.float64, np.int64, np.bool_})
+
+
+class Encoded(NamedTuple):
+    values: Floats
+    """As wide as the last row needs."""
+    growth: dict[int, tuple[int, ...]]
+    """`Layout.categories` from row 0, and from each row at which it grows."""
+
+
+class _Growth(NamedTuple):
+    row: int
+    name: str
+    room: int
+    """0 for a column of numbers."""
+
+
+class Patterns:
+    """Field names and globs. The name of an object stands for all that is in it."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = list(patterns)
+        names = [field_name(pattern) for pattern in self.patterns]
+        globs = [glob for name in names for glob in (name, name + ".*")]
+        expression = "|".join(
+            [*map(fnmatch.translate, globs), *(re.escape(n) + "$" for n in names)]
+        )
+        match = re.compile(expression or "(?!)").match
+        self.match = lru_cache(2 * MAX_FIELDS)(lambda name: match(name) is not None)
+
+
+class Encoder:
+    """The fields and classes of one stream."""
+
+    def __init__(
+        self,
+        categorical: Iterable[str] = (),
+        numeric: Iterable[str] = (),
+        ignore: Iterable[str] = (),
+    ) -> None:
+        self.classes = Classes()
+        self.names: list[str] = []
+        """The field behind each column."""
+        self.categories: tuple[int, ...] = ()
+        self.rules = {
+            "categorical": Patterns(categorical),
+            "numeric": Patterns(numeric),
+            "ignore": Patterns(ignore),
+        }
+        self._fields: dict[str, Field] = {}
+        self._number_columns: dict[str, int] = {}
+        self._code_columns: dict[str, int] = {}
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.categories, len(self.classes.labels))
+
+    def readings(self) -> dict[str, str]:
+        """How each field is being read."""
+        return {name: self._fields[name].reading for name in sorted(self._fields)}
+
+    def flattener(self, special: Collection[str] = (), *, raw: bool = False) -> Flattener:
+        """A collector of columns for `encode`. With `raw`, it keeps all values as they are."""
+        fields = {} if raw else self._fields
+        return Flattener(
+            self.rules["ignore"].match, lambda name: name in fields and fields[name].plain, special
+        )
+
+    def check_room(self, columns: Mapping[str, Column]) -> None:
+        """Raise if these columns bring more fields than there is room for."""
+        new = columns.keys() - self._fields.keys()
+        if len(self._fields) + len(new) > MAX_FIELDS:
+            raise too_many_fields(max(new))
+
+    def encode(self, columns: Mapping[str, Column], rows: int, *, learn: bool = True) -> Encoded:
+        """Encode a batch. Without `learn`, nothing changes and unknown fields are left out."""
+        if learn:
+            self.check_room(columns)
+        growths: list[_Growth] = []
+        read = []
+        for name, column in columns.items():
+            if name not in self._fields:
+                if not learn:
+                    continue
+                self._fields[name] = Field(name, self._declared_kind(name))
+            read.append((name, *_read_column(self._fields[name], column, learn, growths)))
+        growth = {0: self.categories}
+        for step in sorted(growths):
+            self._grow(step.name, step.room)
+            growth[step.row] = self.categories
+        values = np.full((len(self.names), rows), np.nan)
+        for name, numbers, codes in read:
+            if numbers is not None and name in self._number_columns:
+                values[self._number_columns[name]] = numbers
+            if codes is not None and name in self._code_columns:
+                values[self._code_columns[name]] = codes
+        return Encoded(values.T.copy(), growth)
+
+    def encode_one(self, event: Mapping[Any, Any], *, learn: bool) -> Floats:
+        """Encode one event as `encode` does, without the cost of making columns."""
+        row = [math.nan] * len(self.names)
+        fields, number_columns = self._fields, self._number_columns
+        unread = []
+        for name, value in event.items():
+            field, kind = fields.get(name), type(value)
+            if field is None or kind not in _SCALARS:
+                if not self.rules["ignore"].match(str(name)):
+                    return self._encode_new(event, learn)
+            elif field.plain and (kind is float or (kind is int and -1e300 < value < 1e300)):
+                row[number_columns[name]] = value
+            elif value is not None:
+                if (code := field.known.get(value)) is None:
+                    unread.append((name, value))
+                else:
+                    row[self._code_columns[name]] = code
+        for name, value in sorted(unread):
+            growths: list[_Growth] = []
+            number, code = _read_value(fields[name], value, 0, learn, growths)
+            for step in growths:
+                self._grow(name, step.room)
+                row += [math.nan] * (len(self.names) - len(row))
+            if name in number_columns:
+                row[number_columns[name]] = number
+            if name in self._code_columns:
+                row[self._code_columns[name]] = code
+        return np.array(row, np.float64, ndmin=2)
+
+    def _encode_new(self, event: Mapping[Any, Any], learn: bool) -> Floats:
+        flattener = self.flattener()
+        flattener.add_events([dict(event)])
+        return self.encode(flattener.columns, 1, learn=learn).values
+
+    def _declared_kind(self, name: str) -> Kind:
+        if self.rules["categorical"].match(name):
+            return "categorical"
+        return "numeric" if self.rules["numeric"].match(name) else "unknown"
+
+    def _grow(self, name: str, room: int) -> None:
+        columns = self._code_columns if room else self._number_columns
+        column = columns.setdefault(name, len(self.names))
+        if column == len(self.names):
+            self.names.append(name)
+        self.categories = (*self.categories[:column], room, *self.categories[column + 1 :])
+
+    def get_state(self) -> State:
+        return {
+            "rules": {name: list(rule.patterns) for name, rule in self.rules.items()},
+            "classes": list(self.classes.labels),
+            "names": list(self.names),
+            "categories": list(self.categories),
+            "fields": [self._fields[name].get_state() for name in sorted(self._fields)],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Encoder":
+        self = cls(**state["rules"])
+        self.classes = Classes(state["classes"])
+        self._fields = {field["name"]: Field.from_state(field) for field in state["fields"]}
+        for name, room in zip(state["names"], state["categories"], strict=True):
+            self._grow(name, room)
+        return self
+
+
+def _read_column(
+    field: Field, column: Column, learn: bool, growths: list[_Growth]
+) -> tuple[Floats | None, Floats | None]:
+    """A column's numbers and codes. Only values that the field has not met are read one by one."""
+    if isinstance(column, np.ndarray):
+        return column, None
+    if field.plain and (floats := _spelled_numbers(as_list(column))) is not None:
+        return floats, None
+    distinct = column.distinct if isinstance(column, Indexed) else column
+    known = list(map(field.known.get, distinct, repeat(_UNREAD)))
+    codes = as_floats(known)
+    assert codes is not None
+    codes = codes[column.places] if isinstance(column, Indexed) else codes.copy()
+    unread = np.flatnonzero(codes == _UNREAD)
+    if not len(unread):
+        return None, codes
+    values, numbers = as_list(column), np.full(len(codes), np.nan)
+    read = [_read_value(field, values[row], row, learn, growths) for row in unread.tolist()]
+    numbers[unread], codes[unread] = zip(*read, strict=True)
+    return numbers, codes
+
+
+def _read_value(
+    field: Field, value: Any, row: int, learn: bool, growths: list[_Growth]
+) -> tuple[float, float]:
+    had_numbers, room = field.has_numbers, field.categories.room
+    result = field.read(value, learn)
+    if field.has_numbers != had_numbers:
+        growths.append(_Growth(row, field.name, 0))
+    if field.categories.room != room:
+        growths.append(_Growth(row, field.name, field.categories.room))
+    return result
+
+
+def _spelled_numbers(values: list[Any]) -> Floats | None:
+    try:
+        return as_floats([math.nan if value is None else float(value) for value in values])
+    except (TypeError, ValueError, OverflowError):
+        return None

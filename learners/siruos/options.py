@@ -1,0 +1,48 @@
+"""What a user can say about a stream, and the limits that hold for every stream."""
+
+from dataclasses import dataclass
+
+from siruos.errors import SiruosError
+
+MAX_FIELDS = 2_000
+MAX_DEPTH = 32
+MAX_NAME_LENGTH = 500
+MAX_CLASSES = 128
+MAX_CATEGORIES = 256
+MAX_TEXT_LENGTH = 256
+"""The longest label, and the longest text that can be a category."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """How events are read, joined with late labels, and scored. Nested fields are `a.b`."""
+
+    id_field: str = "id"
+    label_field: str = "label"
+    categorical: tuple[str, ...] = ()
+    """Names or glob patterns of fields that are categories, even where they hold numbers."""
+    numeric: tuple[str, ...] = ()
+    """Fields that are numbers, even where they look like ids, counters or timestamps."""
+    ignore: tuple[str, ...] = ()
+    window: int = 1_000
+    """Labelled rows in a metrics window."""
+    max_waiting: int = 1_000_000
+    """The most events that wait for a label, and the most labels that wait for an event."""
+    label_wait: float = 7 * 86_400.0
+    """How long they wait, in seconds of event time."""
+    default_label: str | None = None
+    """The class that an event is learned as when its time is up."""
+
+    def __post_init__(self) -> None:
+        for name in ("window", "max_waiting", "label_wait"):
+            if not getattr(self, name) > 0:
+                raise SiruosError(f"{flag(name)} must be above 0, not {getattr(self, name)}.")
+        if self.id_field == self.label_field:
+            raise SiruosError(f"--id-field and --label-field are both {self.id_field!r}.")
+        if both := set(self.categorical) & set(self.numeric):
+            raise SiruosError(f"{min(both)!r} is given to both --categorical and --numeric.")
+
+
+def flag(name: str) -> str:
+    """The command-line spelling of an option."""
+    return "--" + name.replace("_", "-")
