@@ -27,6 +27,7 @@ def command(
         Option("--label-topic", metavar="TOPIC", help="Send the labels to this topic instead."),
     ] = None,
     target: options.Target = None,
+    ignore: options.Ignore = None,
     seed: options.Seed = 0,
     bootstrap_servers: options.BootstrapServers = None,
     kafka_config: options.KafkaConfig = None,
@@ -41,7 +42,7 @@ def command(
 
     if rate is not None and not 0 < rate < float("inf"):
         raise BadParameter("it must be a number above 0.", param_hint="--rate")
-    rows = open_source(source, target=target, seed=seed, limit=limit)
+    rows = open_source(source, target=target, seed=seed, limit=limit, ignore=ignore or ())
     for note in rows.notes:
         output.note(note)
     cluster = Cluster.load(bootstrap_servers, kafka_config)

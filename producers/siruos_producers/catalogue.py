@@ -1,10 +1,12 @@
 """From the text that names a source to its rows."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from siruos import settings
+from siruos.encoder import Patterns
 from siruos.errors import SiruosError
 from siruos_producers.datasets import DATASETS
 from siruos_producers.files import file_reader
@@ -19,12 +21,14 @@ def open_source(
     target: str | None = None,
     seed: int = 0,
     limit: int | None = None,
+    ignore: Sequence[str] = (),
     download: bool = True,
 ) -> Source:
     """Open a generator, a dataset or a file, written as `name:key=value,...`.
 
     `target` names a file's label column, and `seed` picks a generator's rows. Without `download`,
-    a dataset that is not in the data folder is an error.
+    a dataset that is not in the data folder is an error. Features that match a name or glob in
+    `ignore` are left out.
     """
     name, chosen = split_spec(spec)
     if name in GENERATORS:
@@ -33,12 +37,14 @@ def open_source(
     elif name in DATASETS:
         source = settings.call(DATASETS[name], chosen, f"dataset {name}", download=download)
     elif (path := Path(name).expanduser()).exists():
-        source = settings.call(file_reader(path, target, limit), chosen, f"file {name}")
+        source = settings.call(file_reader(path, target, limit, ignore), chosen, f"file {name}")
     elif path.suffix or len(path.parts) > 1:
         raise SiruosError(f"There is no file {name}.")
     else:
         hint = settings.suggest(name, [*DATASETS, *GENERATORS])
         raise SiruosError(f"There is no file, dataset or generator called {name!r}. {hint}")
+    if ignore:
+        source = source.without(Patterns(ignore).match)
     return replace(source.head(limit), name=spec)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from siruos.errors import SiruosError
+
 BATCH_ROWS = 16_384
 
 
@@ -42,6 +44,17 @@ class Source:
             return self
         limit = min(limit, self.limit or limit)
         return replace(self, limit=limit, rows=self.rows and min(self.rows, limit))
+
+    def without(self, unwanted: Callable[[str], bool]) -> "Source":
+        """The same rows, less the features whose names are unwanted."""
+
+        def read() -> Iterator[pa.RecordBatch]:
+            for batch in self.read():
+                if not (kept := [name for name in batch.schema.names[:-1] if not unwanted(name)]):
+                    raise SiruosError("--ignore leaves no field to learn from.")
+                yield batch.select([*kept, self.target])
+
+        return replace(self, read=read)
 
     def count(self) -> int:
         """The number of rows. This reads the source if it has to."""

@@ -1,7 +1,7 @@
 """The one reader of users' files."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +34,9 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".npz", ".feather", ".avro", ".orc"}
 
 
-def file_reader(path: Path, target: str | None, limit: int | None) -> Callable[..., Source]:
+def file_reader(
+    path: Path, target: str | None, limit: int | None, ignore: Sequence[str]
+) -> Callable[..., Source]:
     """A function from the user's settings to the file's rows."""
     compression = _COMPRESSIONS.get(path.suffix.lower())
     suffix = (path.with_suffix("") if compression else path).suffix.lower()
@@ -57,7 +59,7 @@ def file_reader(path: Path, target: str | None, limit: int | None) -> Callable[.
                 case "arff":
                     table = read_arff(text, target)
                 case "jsonl":
-                    table = read_json_lines(text, target, limit)
+                    table = read_json_lines(text, target, limit, ignore)
                 case "parquet":
                     table = read_parquet(path, target, limit)
                 case _:

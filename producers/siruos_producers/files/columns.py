@@ -16,8 +16,7 @@ MISSING = (
     *("", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", r"\N"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
-_MISSING = pa.array(MISSING)
-_NO_NUMBER = pa.array(["None", "none", "-", "--", ".", "na"])
+_NO_NUMBER = ("None", "none", "-", "--", ".", "na")
 """Missing among numbers, but perhaps a category elsewhere."""
 
 _TRACKED = 256
@@ -36,7 +35,7 @@ class Reading(NamedTuple):
 def cleaned(cells: pa.Array) -> pa.Array:
     """Trimmed cells, with null for the usual ways to write a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
 
 
 class Survey:
@@ -82,7 +81,7 @@ class Survey:
         return True
 
     def _add_mixed(self, values: pa.Array, counts: pa.Array) -> None:
-        blank = pc.is_in(values, _NO_NUMBER)
+        blank = pc.is_in(values, pa.array(_NO_NUMBER))
         self._blanks += _total(counts.filter(blank))
         values, counts = values.filter(pc.invert(blank)), counts.filter(pc.invert(blank))
         if self._unit is None and len(values):

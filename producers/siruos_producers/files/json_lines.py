@@ -1,58 +1,59 @@
-"""JSON Lines: one object to a line. Nested objects become columns with dotted names."""
+"""JSON Lines: one object to a line, flattened into the fields that a worker would see."""
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
 from typing import Any
 
+import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from siruos.columns import Flattener, as_list, field_name
+from siruos.encoder import Patterns
 from siruos.errors import SiruosError
+from siruos.options import MAX_DEPTH
 from siruos_producers.files.lines import TextFile, numbered
-from siruos_producers.files.table import Table, check_width, choose_target
+from siruos_producers.files.table import Table, choose_target
 from siruos_producers.files.typed import Cells, FirstPass
 
-MAX_DEPTH = 32
-_LIST = "[]"
-
-# Numbers stay text, so that 12.5 and "12.5" are surveyed alike.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+_ROWS = "\0rows"
+"""A column that gives a batch its length even when every object is empty."""
 
 
-def read_json_lines(file: TextFile, target: str | None, limit: int | None) -> Table:
+def read_json_lines(
+    file: TextFile, target: str | None, limit: int | None, ignore: Sequence[str]
+) -> Table:
     """The default label is the field called label, or else the first object's last field."""
+    ignored = Patterns(ignore)
 
     def read() -> Iterator[Cells]:
         for first, chunk in file.chunks():
             records = [_record(number, line) for number, line in numbered(first, chunk)]
-            cells: dict[str, pa.Array] = {"": pa.nulls(len(records))}
-            _add_objects(cells, "", records, depth=1)
-            yield cells
+            flat = Flattener(ignored.match, plain=lambda _: False)
+            flat.add_events(records)
+            cells = {name: _texts(as_list(column)) for name, column in flat.columns.items()}
+            yield cells | {_ROWS: pa.nulls(len(records))}
 
     scan = FirstPass(read, limit)
-    names = [name for name in scan.types if name]
-    if target is None and "label" in names:
-        target = "label"
-    elif target is None:
-        first: dict[str, pa.Array] = {}
-        _add_objects(first, "", [_record(*next(file.lines()))], depth=1)
-        target = next(reversed(first), None)
-    table = scan.table(names, choose_target(names, target))
-    # Lists keep their mark only where the same field also holds single values.
-    plain = [name.removesuffix(_LIST) for name in names]
-    shown = [new if new not in scan.types else old for old, new in zip(names, plain, strict=True)]
-    return replace(table, names=shown)
+    names = sorted(scan.surveys)
+    if target is None:
+        _, line = next(file.lines())
+        record = _record(1, line)
+        target = "label" if "label" in [*names, *record] else _last_field(record)
+    return scan.table(names, choose_target(names, field_name(target)))
 
 
 def _record(number: int, line: str) -> dict[str, Any]:
     try:
-        record = _decode(line)
+        try:
+            record = orjson.loads(line)
+        except orjson.JSONDecodeError:
+            record = json.loads(line)  # Python writes NaN, which orjson refuses.
     except json.JSONDecodeError as error:
         cause = f"is not valid JSON ({error.msg}, at character {error.colno})"
+    except ValueError:
+        cause = "has a number that is too long"
     except RecursionError:
-        cause = f"is nested more than {MAX_DEPTH} deep"
+        cause = f"is nested deeper than the limit of {MAX_DEPTH} levels"
     else:
         if isinstance(record, dict):
             return record
@@ -60,30 +61,14 @@ def _record(number: int, line: str) -> dict[str, Any]:
     raise SiruosError(f"line {number:,} {cause}. Each line must hold one whole JSON object.")
 
 
-def _add_objects(
-    cells: dict[str, pa.Array], prefix: str, objects: Sequence[dict[str, Any]], depth: int
-) -> None:
-    if depth > MAX_DEPTH:
-        raise SiruosError(f"the field {prefix[:60]!r} is nested more than {MAX_DEPTH} deep.")
-    keys = dict.fromkeys(chain.from_iterable(objects))
-    check_width(len(cells) + len(keys))
-    for key in keys:
-        name, values = prefix + key, [each.get(key) for each in objects]
-        kinds = set(map(type, values))
-        if dict in kinds:
-            nested = [value if type(value) is dict else {} for value in values]
-            _add_objects(cells, f"{name}.", nested, depth + 1)
-        if list in kinds:
-            lists = [list(map(_text, value)) if type(value) is list else None for value in values]
-            cells[name + _LIST] = pa.array(lists, pa.list_(pa.string()))
-        if kinds & {str, bool} or not kinds & {dict, list}:
-            texts = list(map(_text, values)) if kinds & {bool, dict, list} else values
-            column = pa.array(texts, pa.string())
-            # The keys "a.b" and "b" inside "a" are one field.
-            cells[name] = pc.coalesce(cells[name], column) if name in cells else column
+def _last_field(record: dict[str, Any]) -> str:
+    key, value = next(reversed(record.items()), ("", None))
+    return f"{key}.{_last_field(value)}" if isinstance(value, dict) and value else key
 
 
-def _text(value: object) -> str | None:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return value if isinstance(value, str) else None
+def _texts(values: list[Any]) -> pa.Array:
+    """As text, 12.5 and "12.5" are surveyed alike."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 and kinds != {int}:
+        return pa.array(values).cast(pa.string())
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
