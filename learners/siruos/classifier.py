@@ -2,7 +2,6 @@
 
 import abc
 import inspect
-import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
@@ -20,6 +19,7 @@ from siruos.learner import NO_CLASS, Layout, Rows, Scores, State
 from siruos.values import Label
 
 _FRAME_ROWS = 4_096
+_HEAVIEST = 1_000_000
 
 
 class Classifier(base.Classifier):
@@ -119,16 +119,16 @@ class Classifier(base.Classifier):
             frame, labels, weights = frame[kept], [labels[row] for row in kept], weights[kept]
         classes = self.encoder.classes
         _check_labels(classes, labels)
-        for offset, (values, growth) in self._encode(frame, learn=True):
+        for offset, (values, categories, growth) in self._encode(frame, learn=True):
             known = len(classes)
             numbers = np.fromiter(map(classes.add, labels[offset : offset + len(values)]), np.int32)
             counts = np.maximum.accumulate(np.maximum(numbers + 1, known))
-            cuts = sorted({*growth, *(np.flatnonzero(np.diff(counts)) + 1).tolist(), len(values)})
-            categories = growth[0]
+            new_classes = (np.flatnonzero(np.diff(counts)) + 1).tolist()
+            cuts = sorted({0, *growth, *new_classes, len(values)})
             for start, stop in pairwise(cuts):
                 categories = growth.get(start, categories)
                 rows = Rows(
-                    Layout(categories, int(counts[start])),
+                    Layout(categories, int(counts[start]), classes.indexes[: counts[start]]),
                     np.ascontiguousarray(values[start:stop, : len(categories)]),
                     numbers[start:stop],
                     None if w is None else weights[offset + start : offset + stop],
@@ -157,7 +157,7 @@ class Classifier(base.Classifier):
         decisions = np.full(len(frame), NO_CLASS, np.int32)
         probabilities = np.zeros((len(frame), layout.classes))
         if layout.classes:
-            for offset, (values, _) in self._encode(frame, learn=False):
+            for offset, (values, _, _) in self._encode(frame, learn=False):
                 part = slice(offset, offset + len(values))
                 scores = self.run(Rows(layout, values, decisions[part].copy()))
                 probabilities[part], decisions[part] = scores.probabilities, scores.decisions
@@ -236,6 +236,6 @@ def _check_labels(classes: Classes, labels: list[Label]) -> None:
 
 def _checked_weights(weights: list[Any]) -> NDArray[np.float64]:
     array = np.array(weights, np.float64)
-    if not ((array >= 0) & (array < math.inf)).all():
-        raise SiruosError("A weight must be a finite number that is not negative.")
+    if not ((array >= 0) & (array <= _HEAVIEST)).all():
+        raise SiruosError(f"A weight must be from 0 to {_HEAVIEST:,}.")
     return array

@@ -57,7 +57,7 @@ class Flattener:
         plain: Callable[[str], bool],
         special: Collection[str] = (),
     ) -> None:
-        """`plain` fields may be given as floats. `special` paths, such as the label, are left out."""
+        """`plain` fields may be given as floats. `special` paths, like the label, are left out."""
         self.columns: dict[str, Column] = {}
         self._ignored = ignored
         self._plain = plain

@@ -33,8 +33,10 @@ _SCALARS = frozenset({float, int, bool, str, type(None), np.float64, np.int64, n
 class Encoded(NamedTuple):
     values: Floats
     """As wide as the last row needs."""
+    categories: tuple[int, ...]
+    """`Layout.categories` before these rows."""
     growth: dict[int, tuple[int, ...]]
-    """`Layout.categories` from row 0, and from each row at which it grows."""
+    """The same from each row at which it grows."""
 
 
 class _Growth(NamedTuple):
@@ -82,7 +84,7 @@ class Encoder:
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.categories, len(self.classes.labels))
+        return Layout(self.categories, len(self.classes.labels), self.classes.indexes)
 
     def readings(self) -> dict[str, str]:
         """How each field is being read."""
@@ -113,7 +115,7 @@ class Encoder:
                     continue
                 self._fields[name] = Field(name, self._declared_kind(name))
             read.append((name, *_read_column(self._fields[name], column, learn, growths)))
-        growth = {0: self.categories}
+        before, growth = self.categories, {}
         for step in sorted(growths):
             self._grow(step.name, step.room)
             growth[step.row] = self.categories
@@ -123,7 +125,7 @@ class Encoder:
                 values[self._number_columns[name]] = numbers
             if codes is not None and name in self._code_columns:
                 values[self._code_columns[name]] = codes
-        return Encoded(values.T.copy(), growth)
+        return Encoded(values.T.copy(), before, growth)
 
     def encode_one(self, event: Mapping[Any, Any], *, learn: bool) -> Floats:
         """Encode one event as `encode` does, without the cost of making columns."""

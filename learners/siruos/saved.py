@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from siruos import registry, storage
 from siruos.encoder import Encoder
 from siruos.errors import SiruosError
+from siruos.files import replacing
 from siruos.learner import State
 from siruos.settings import suggest
 
@@ -41,17 +42,13 @@ def model_of(encoder: Encoder, learners: Mapping[str, "AnyLearner"]) -> State:
     }
 
 
+def to_bytes(model: State) -> bytes:
+    return storage.dumps({"encoder": model["encoder"], "learners": model["learners"]}, "model")
+
+
 def write_model(path: str | os.PathLike[str], model: State) -> None:
-    """Replace the file in one step, so that a crash leaves the old model or the new one."""
-    data = storage.dumps({"encoder": model["encoder"], "learners": model["learners"]}, "model")
-    partial = Path(f"{path}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    except OSError as error:
-        raise SiruosError(f"Cannot write the model {path}: {error.strerror}.") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(to_bytes(model))
 
 
 def read_model(path: str | os.PathLike[str]) -> State:

@@ -17,14 +17,16 @@ BOOLEAN_WORDS = {"true": "1", "false": "0"}
 MISSING_WORDS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "nil", "none", "null"})
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DATE_OR_TIME = re.compile(
-    r"""\d{4}([-/])\d\d?\1\d\d?(?:$|[T\ Z+])         # 2031-12-24, with or without a time
-      | \d\d?([-/.])\d\d?\2(?:19|20)\d\d(?:$|[T,\ ])  # 24.12.2031 and 12/24/2031
-      | \d\d?/\d\d?/\d\d(?:$|[,\ ])                   # 12/24/31
-      | \d\d?:\d\d:\d\d(?:$|[.Z+\ ])                  # 18:30:00
-      | [A-Z][a-z]{2},?\ .{5,12}\ \d\d:\d\d:\d\d      # Wed, 24 Dec 2031 18:30:00
-    """,
-    re.VERBOSE,
+    rf"""(?: (?:19|20)\d\d([-/.])\d\d?\1\d\d?                       # 2031-12-24
+           | \d\d?([-/.])\d\d?\2(?:19|20)\d\d                       # 24.12.2031, 12/24/2031
+           | \d\d?/\d\d?/\d\d | [0-3]\d([-.])[01]\d\3\d\d           # 12/24/31, 24.12.31
+           | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(?:\d\d)?                   # 24 Dec 2031, 24-Dec-31
+           | {_MONTH}\.?\ \d\d?,?\ \d{{4}}                          # Dec 24, 2031
+           | (?:[a-z]{{3}},?\ .{{5,12}}\ )?[0-2]?\d:[0-5]\d(?::[\d.]+)?  # 18:30, Wed Dec 24 18:30
+         )(?:$|[T,\ Z+])""",
+    re.VERBOSE | re.IGNORECASE,
 )
 
 

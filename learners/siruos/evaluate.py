@@ -1,0 +1,187 @@
+"""Test-then-train over Arrow batches, through the pipeline that the worker runs."""
+
+import dataclasses
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from siruos.columns import Indexed, as_list, field_name
+from siruos.encoder import Patterns
+from siruos.errors import SiruosError
+from siruos.intake import Batch, Intake
+from siruos.join import Log
+from siruos.learner import State
+from siruos.metrics import Tally, mean_scores
+from siruos.options import Options, flag
+from siruos.pipeline import Output, Pipeline
+from siruos.records import AnyLearner
+from siruos.settings import suggest
+from siruos.values import Label, text_key
+from siruos.windows import Window
+
+_FIRST_ROWS = 256
+"""Fields are read value by value until they are known, so the first batch is short."""
+_ROWS = 8_192
+
+
+@dataclass
+class Result:
+    """How one learner did."""
+
+    total: Tally = field(default_factory=Tally)
+    windows: list[dict[str, Any]] = field(default_factory=list)
+    """Each window's scores, with the model's size and CPU time so far."""
+    cpu_seconds: float = 0.0
+    nbytes: int = 0
+    drifts: int = 0
+    importances: dict[str, float] | None = None
+
+    def scores(self) -> dict[str, Any]:
+        """The figures for the whole stream."""
+        return self.total.scores()
+
+    def window_means(self) -> dict[str, float | None]:
+        return mean_scores(self.windows)
+
+    def add(self, tally: Tally) -> None:
+        self.total += tally
+        scores = tally.scores()
+        del scores["per_class"]
+        self.windows.append(scores | {"nbytes": self.nbytes, "cpu_seconds": self.cpu_seconds})
+
+
+@dataclass
+class Evaluation:
+    pipeline: Pipeline
+    learners: dict[str, Result]
+    baseline: Result = field(default_factory=Result)
+    seconds: float = 0.0
+
+    @property
+    def rows(self) -> int:
+        return self.pipeline.counts.events
+
+    def record(self, windows: Iterable[Window]) -> None:
+        for name, scorer in self.pipeline.scorers.items():
+            result = self.learners[name]
+            result.cpu_seconds, result.nbytes = scorer.cpu_seconds, scorer.learner.nbytes
+        for window in windows:
+            self.baseline.add(window.baseline)
+            for name, report in window.learners.items():
+                result = self.learners[name]
+                result.add(report.tally)
+                result.drifts += report.drifts
+                result.importances = report.importances
+
+
+def evaluate(
+    batches: Iterable[Any],
+    learners: Mapping[str, AnyLearner],
+    *,
+    target: str,
+    options: Options | None = None,
+    label_delay: int = 0,
+    model: State | None = None,
+    threads: bool = True,
+    on_output: Callable[[Output], None] | None = None,
+    on_labels: Callable[[list[Label]], None] | None = None,
+) -> Evaluation:
+    """Score each row of some Arrow batches, then learn it.
+
+    The label of row i comes right after row i + `label_delay` is scored, and the last labels come
+    at the end. With `threads`, reading overlaps learning and the learners run side by side.
+    `on_labels` gets the true labels of rows before `on_output` gets their predictions.
+    """
+    if label_delay < 0:
+        raise SiruosError(f"--label-delay cannot be negative, but is {label_delay}.")
+    started = time.perf_counter()
+    options = dataclasses.replace(options or Options(), max_waiting=label_delay + 1)
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(os.cpu_count()) as pool:
+        pipeline = Pipeline(learners, options, pool if threads else None)
+        if model is not None:
+            pipeline.start_from(model)
+        evaluation = Evaluation(pipeline, {name: Result() for name in learners})
+        prepared = _prepare(batches, target, label_delay, options, pipeline.intake)
+        for batch, labels in _ahead(prepared, reader) if threads else prepared:
+            output = Output()
+            pipeline.run(batch, output)
+            evaluation.record(output.windows)
+            if on_labels:
+                on_labels(labels)
+            if on_output:
+                on_output(output)
+    if not pipeline.counts.events:
+        raise SiruosError("The source has no rows.")
+    evaluation.record(filter(None, [pipeline.open_window()]))
+    evaluation.seconds = time.perf_counter() - started
+    return evaluation
+
+
+def _check_patterns(options: Options, columns: list[str]) -> None:
+    """A pattern that fits no column is a slip, and a field that was to be ignored would be used."""
+    for option in ("categorical", "numeric", "ignore"):
+        for pattern in getattr(options, option):
+            match = Patterns([pattern]).match
+            names = [field_name(column) for column in columns]
+            if not any(match(name) or field_name(pattern).startswith(name + ".") for name in names):
+                raise SiruosError(
+                    f"{flag(option)} {pattern!r} fits no column. {suggest(pattern, columns[:50])}"
+                )
+
+
+_Prepared = tuple[Batch, list[Label]]
+
+
+def _prepare(
+    batches: Iterable[Any], target: str, delay: int, options: Options, intake: Intake
+) -> Iterator[_Prepared]:
+    pending: deque[tuple[int, Label]] = deque()
+    row, features = 0, None
+    for batch in batches:
+        if target not in batch.schema.names:
+            raise SiruosError(f"There is no column {target!r} to take the labels from.")
+        if not row:
+            _check_patterns(options, batch.schema.names)
+        while batch.num_rows:
+            part = batch.slice(0, _ROWS if row else _FIRST_ROWS)
+            batch, features = batch.slice(part.num_rows), part.drop_columns([target])
+            labels = _to_list(part.column(target))
+            if delay:
+                log = _delayed(labels, row, delay, pending)
+            else:
+                log = Log([None] * len(labels), labels, [False] * len(labels))
+            yield intake.read_table(features, log), labels
+            row += len(labels)
+    if pending and features is not None:
+        ids, labels = map(list, zip(*pending, strict=True))
+        yield intake.read_table(features.slice(0, 0), Log(ids, labels, [True] * len(ids))), []
+
+
+def _to_list(column: Any) -> list[Label]:
+    coded = column.dictionary_encode(null_encoding="encode")
+    distinct = [None if text_key(one) is None else one for one in coded.dictionary.to_pylist()]
+    return as_list(Indexed(distinct, coded.indices.to_numpy(zero_copy_only=False)))
+
+
+def _delayed(labels: list[Label], first: int, delay: int, pending: deque[tuple[int, Label]]) -> Log:
+    """Events without their labels, and between them the labels that have become due."""
+    entries: list[tuple[int | None, Label, bool]] = []
+    for row, label in enumerate(labels, first):
+        entries.append((None if label is None else row, None, False))
+        if label is not None:
+            pending.append((row, label))
+        if pending and pending[0][0] + delay == row:
+            entries.append((*pending.popleft(), True))
+    return Log(*zip(*entries, strict=True))
+
+
+def _ahead(items: Iterator[_Prepared], reader: Executor) -> Iterator[_Prepared]:
+    """The same items, each made on the reader's thread while the one before is in use."""
+    coming = reader.submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = reader.submit(next, items, None)
+        yield item

@@ -1,0 +1,122 @@
+"""The first half of the pipeline: messages are checked, joined and encoded. No learner runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from siruos.columns import Column
+from siruos.encoder import Encoded, Encoder
+from siruos.errors import SiruosError
+from siruos.join import Join, Log, Steps
+from siruos.messages import Message, has_features, pluck_all
+from siruos.options import Options
+from siruos.records import Record, to_records
+from siruos.values import Label, id_key, label_key
+
+_CHUNK = 1_024
+"""Messages that are flattened together. More would fall out of the CPU's cache."""
+
+
+@dataclass
+class Batch:
+    """Rows that are ready for the learners."""
+
+    steps: Steps
+    ids: Sequence[Any]
+    """Like `encoded` and `records`, it has an entry for each new event among the steps."""
+    encoded: Encoded
+    records: list[Record] | None
+    classes: list[Label]
+    indexes: tuple[int, ...]
+
+
+Rejection = tuple[int, str]
+
+
+class Intake:
+    def __init__(self, options: Options, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.join = Join(options, encoder.classes)
+        self.with_records = False
+        self._options = options
+        self._special = (options.id_field, options.label_field)
+
+    def read_messages(
+        self,
+        messages: Sequence[Message],
+        keys: Sequence[str | None] | None,
+        timestamps: Sequence[int] | None,
+        from_label_topic: Sequence[bool] | None,
+    ) -> Iterator[Batch | Rejection]:
+        """Batches and rejections in order. A rejected message has changed nothing."""
+        labels = pluck_all(messages, self._options.label_field)
+        ids = pluck_all(messages, self._options.id_field) if keys is None else keys
+        only_label = list(from_label_topic or [False] * len(messages))
+        for position in np.flatnonzero(np.fromiter(map(len, messages), int) <= 2).tolist():
+            if labels[position] is not None and not has_features(messages[position], self._special):
+                only_label[position] = True
+        whole = Log(ids, labels, only_label, timestamps, messages)
+        for start in range(0, len(messages), _CHUNK):
+            yield from self._read(whole, start, min(start + _CHUNK, len(messages)))
+
+    def _read(self, whole: Log, start: int, stop: int) -> Iterator[Batch | Rejection]:
+        """Check many messages at once, and halve the range until the ones at fault are found."""
+        log = Log(*(part and part[start:stop] for part in whole))  # type: ignore[arg-type]
+        assert log.messages is not None
+        candidates = list(compress(log.messages, [not flag for flag in log.only_label]))
+        try:
+            self._check(log)
+            columns = self._flatten(candidates)
+        except SiruosError as error:
+            if stop - start == 1:
+                yield start, str(error)
+            else:
+                yield from self._read(whole, start, (start + stop) // 2)
+                yield from self._read(whole, (start + stop) // 2, stop)
+            return
+        steps = self.join.plan(log)
+        ids = log.ids
+        if len(events := steps.positions[steps.is_event].tolist()) < len(ids):
+            ids = [ids[position] for position in events]
+            if len(events) < len(candidates):
+                columns = self._flatten([log.messages[position] for position in events])
+        yield self._batch(steps._replace(positions=steps.positions + start), ids, columns)
+
+    def read_table(self, features: Any, log: Log) -> Batch:
+        """Take an Arrow batch. The log has an entry for each row, and may have late labels."""
+        flattener = self.encoder.flattener(raw=self.with_records)
+        flattener.add_arrow(features)
+        steps = self.join.plan(log)
+        return self._batch(steps, [None] * features.num_rows, flattener.columns)
+
+    def _check(self, log: Log) -> None:
+        classes = self.encoder.classes
+        if classes.find_all(log.labels) is None:
+            new = [label for label in log.labels if label is not None]
+            if classes.find_all(new) is None:
+                classes.check_room(new, reserved=self._options.default_label)
+        if not set(map(type, log.ids)) <= {int, str, type(None)}:
+            for id_ in log.ids:
+                id_key(id_)
+        for id_, label in compress(zip(log.ids, log.labels, strict=True), log.only_label):
+            if type(label) is not int and label_key(label) is None:
+                raise SiruosError(f"This late label has no {self._options.label_field!r}.")
+            if type(id_) is not int and id_key(id_) is None:
+                raise SiruosError(f"This late label has no id in {self._options.id_field!r}.")
+
+    def _flatten(self, events: Sequence[Message]) -> dict[str, Column]:
+        flattener = self.encoder.flattener(self._special, raw=self.with_records)
+        flattener.add_events(events)
+        self.encoder.check_room(flattener.columns)
+        return flattener.columns
+
+    def _batch(self, steps: Steps, ids: Sequence[Any], columns: dict[str, Column]) -> Batch:
+        encoder, classes = self.encoder, self.encoder.classes
+        records = None
+        if self.with_records:
+            records = to_records(columns, len(ids), encoder.rules["categorical"].match)
+        encoded = encoder.encode(columns, len(ids))
+        return Batch(steps, ids, encoded, records, list(classes.labels), classes.indexes)

@@ -1,0 +1,249 @@
+"""Messages in, predictions and metrics out. It knows nothing of Kafka and reads no wall clock.
+
+The outputs and the state follow from the sequence of messages alone, however it is batched.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siruos import saved
+from siruos.encoder import Encoder
+from siruos.errors import SiruosError
+from siruos.intake import Batch, Intake, Rejection
+from siruos.join import Counts
+from siruos.learner import NO_CLASS, Scores, State
+from siruos.messages import Message
+from siruos.metrics import Tally
+from siruos.options import Options, flag
+from siruos.records import AnyLearner, RecordLearner
+from siruos.runs import Runs
+from siruos.scorer import Published, Run, Scorer
+from siruos.values import Label
+from siruos.windows import OpenWindow, Window
+
+
+class Predictions(NamedTuple):
+    decisions: NDArray[np.int32]
+    """Indexes into `Scored.classes`, or NO_CLASS for a null prediction."""
+    probabilities: NDArray[np.float64]
+    reasons: list[list[str]] | None
+
+
+class Scored(NamedTuple):
+    """Consecutive events, and what each learner said of them."""
+
+    positions: list[int]
+    ids: Sequence[Any]
+    classes: list[Label]
+    predictions: dict[str, Predictions]
+
+
+@dataclass
+class Output:
+    scored: list[Scored] = field(default_factory=list)
+    windows: list[Window] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    fields: dict[str, str] = field(default_factory=dict)
+    """The fields whose reading is new or has changed."""
+
+
+class Pipeline:
+    """Several learners on one stream. With an `executor`, they run side by side."""
+
+    def __init__(
+        self, learners: Mapping[str, AnyLearner], options: Options, executor: Executor | None = None
+    ) -> None:
+        self.options = options
+        self.learners: dict[str, AnyLearner] = {}
+        self.scorers: dict[str, Scorer] = {}
+        self._executor = executor
+        self._runs = Runs()
+        self._window = OpenWindow(0, {})
+        self._baseline = Published()
+        self._last_label = NO_CLASS
+        self._shown = 0
+        """How many classes the next prediction names."""
+        self._readings: dict[str, str] = {}
+        self.intake = Intake(options, Encoder(options.categorical, options.numeric, options.ignore))
+        for name, learner in learners.items():
+            self.add_learner(name, learner)
+
+    @property
+    def counts(self) -> Counts:
+        return self.intake.join.counts
+
+    @property
+    def waiting(self) -> int:
+        return self.intake.join.events.size
+
+    @property
+    def nbytes(self) -> dict[str, int]:
+        return {name: learner.nbytes for name, learner in self.learners.items()}
+
+    def fields(self) -> dict[str, str]:
+        """How each field is being read."""
+        return self.intake.encoder.readings()
+
+    def open_window(self) -> Window | None:
+        """A copy of the window that is not full yet, if it has any rows."""
+        return copy.deepcopy(self._report(-1)) if self._window.rows else None
+
+    def add_learner(self, name: str, learner: AnyLearner) -> None:
+        self.learners[name], self.scorers[name] = learner, Scorer(learner)
+        self._window.tallies[name], self._window.earlier_drifts[name] = Tally(), learner.drifts
+        self._serve_record_learners()
+
+    def remove_learner(self, name: str) -> None:
+        del self.learners[name], self.scorers[name]
+        del self._window.tallies[name], self._window.earlier_drifts[name]
+        self._serve_record_learners()
+
+    def _serve_record_learners(self) -> None:
+        takers = [one for one in self.learners.values() if isinstance(one, RecordLearner)]
+        self.intake.with_records = bool(takers)
+        self._runs.keep_records = any(learner.learns for learner in takers)
+        for learner in takers:
+            for label in learner.known_classes():
+                self._shown = max(self._shown, self.intake.encoder.classes.add(label) + 1)
+
+    def process(
+        self,
+        messages: Sequence[Message],
+        *,
+        keys: Sequence[str | None] | None = None,
+        timestamps: Sequence[int] | None = None,
+        from_label_topic: Sequence[bool] | None = None,
+    ) -> Output:
+        """Score the events among the messages, and learn from the labels.
+
+        `keys` are ids to use in place of the id field. `timestamps` are in milliseconds; without
+        them nothing expires by time.
+        """
+        output = Output()
+        for item in self.intake.read_messages(messages, keys, timestamps, from_label_topic):
+            if isinstance(item, Batch):
+                self.run(item, output)
+            else:
+                output.rejections.append(item)
+        if (readings := self.fields()) != self._readings:
+            output.fields = {
+                name: text for name, text in readings.items() if text != self._readings.get(name)
+            }
+            self._readings = readings
+        return output
+
+    def run(self, batch: Batch, output: Output) -> None:
+        """The second half of `process`. The intake may prepare later batches on another thread."""
+        for part, new, run in self._runs.cut(batch, self._shown, self.options.window):
+            scores = self._score(run)
+            positions, is_event = batch.steps.positions[part], batch.steps.is_event[part]
+            if new.stop > new.start:
+                events = is_event if len(run.late) else slice(None)
+                predictions = {name: self._publish(one, events) for name, one in scores.items()}
+                classes = run.classes[: self._shown]
+                scored = Scored(positions[events].tolist(), batch.ids[new], classes, predictions)
+                output.scored.append(scored)
+            self._shown = len(run.classes)
+            self._window.rows += len(run.labelled)
+            if self._window.rows == self.options.window:
+                output.windows.append(self._report(int(positions[-1])))
+                self._window = OpenWindow(self._window.index + 1, self.learners)
+
+    def _score(self, run: Run) -> dict[str, Scores]:
+        tallies = [self._window.tallies[name] for name in self.scorers]
+        each = self._executor.map if self._executor and len(tallies) > 1 else map
+        scores = each(Scorer.score, self.scorers.values(), [run] * len(tallies), tallies)
+        learned = np.append(np.int32(self._last_label), run.rows.labels[run.labelled])
+        last_labels = learned[run.labelled.searchsorted(np.arange(len(run.slots)))]
+        self._baseline.count(run, self._window.baseline, last_labels)
+        self._last_label = int(learned[-1])
+        return dict(zip(self.scorers, scores, strict=True))
+
+    def _publish(self, scores: Scores, events: NDArray[np.bool_] | slice) -> Predictions:
+        reasons: list[list[str]] | None = None
+        if scores.reasons is not None:
+            columns, names = scores.reasons[events], self.intake.encoder.names
+            reasons = [[] for _ in range(len(columns))]
+            for row in np.flatnonzero((columns >= 0).any(axis=1)).tolist():
+                reasons[row] = list(dict.fromkeys(names[one] for one in columns[row] if one >= 0))
+        probabilities = np.ascontiguousarray(scores.probabilities[events, : self._shown])
+        return Predictions(scores.decisions[events], probabilities, reasons)
+
+    def _report(self, position: int) -> Window:
+        return self._window.report(position, self.learners, self.intake.encoder.names)
+
+    def start_from(self, model: State) -> None:
+        """Begin with a saved model's fields, classes and learners, before the first message.
+
+        The model's field overrides go on. The options' are added, and hold for fields that are
+        new, except that any field can be ignored.
+        """
+        stored = model["encoder"]
+        rules = {
+            name: list(dict.fromkeys([*patterns, *getattr(self.options, name)]))
+            for name, patterns in stored["rules"].items()
+        }
+        encoder = Encoder.from_state(stored | {"rules": rules})
+        self.intake, self._shown = Intake(self.options, encoder), len(encoder.classes)
+        for name, learner in self.learners.items():
+            if name in model["learners"]:
+                learner.set_state(copy.deepcopy(model["learners"][name]["state"]))
+        self._window = OpenWindow(0, self.learners)
+        self._serve_record_learners()
+
+    def get_state(self) -> State:
+        """A copy of everything, which is safe to use on another thread."""
+        slots = self.intake.join.events.slots()
+        return saved.model_of(self.intake.encoder, self.learners) | {
+            "options": _options_state(self.options),
+            "counts": dataclasses.asdict(self.counts),
+            "readings": self.fields(),
+            "join": self.intake.join.get_state(),
+            "runs": self._runs.get_state(slots),
+            "published": {
+                name: scorer.published.get_state(slots) for name, scorer in self.scorers.items()
+            },
+            "baseline": self._baseline.get_state(slots),
+            "window": self._window.get_state(),
+            "last_label": self._last_label,
+            "shown": self._shown,
+        }
+
+    def set_state(self, state: State, drop: Collection[str] = ()) -> None:
+        """Make a fresh pipeline continue. A learner that the state lacks starts untrained."""
+        for name, value in _options_state(self.options).items():
+            if value != state["options"][name]:
+                raise SiruosError(
+                    f"{flag(name)} is {value!r}, but the snapshot was made with "
+                    f"{state['options'][name]!r}."
+                )
+        kept = {name: stored for name, stored in state["learners"].items() if name not in drop}
+        for name, stored in kept.items():
+            if name not in self.learners:
+                raise SiruosError(f"The snapshot holds the learner {name!r}, which is not given.")
+            saved.check_same(name, stored, self.learners[name], "the snapshot")
+        for name, stored in kept.items():
+            self.learners[name].set_state(stored["state"])
+            self.scorers[name].published.set_state(state["published"][name])
+        self.intake = Intake(self.options, Encoder.from_state(state["encoder"]))
+        self.intake.join.set_state(state["join"])
+        self.intake.join.counts = Counts(**state["counts"])
+        self._runs.set_state(state["runs"])
+        self._baseline.set_state(state["baseline"])
+        self._window.set_state(state["window"], kept)
+        self._last_label, self._shown = state["last_label"], state["shown"]
+        self._serve_record_learners()
+
+
+def _options_state(options: Options) -> dict[str, Any]:
+    return {
+        name: sorted(value) if isinstance(value, tuple | list) else value
+        for name, value in dataclasses.asdict(options).items()
+    }

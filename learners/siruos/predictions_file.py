@@ -1,0 +1,45 @@
+"""The CSV file of `siruos evaluate --predictions`."""
+
+import re
+from itertools import chain
+from typing import BinaryIO
+
+from siruos.pipeline import Output
+from siruos.values import Label
+
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
+
+
+class PredictionsFile:
+    """Writes `learner,label,prediction` for each row and learner, in the order of the rows."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._labels: list[str] = []
+        file.write(b"learner,label,prediction\n")
+
+    def expect(self, labels: list[Label]) -> None:
+        """Take the true labels of the rows that `write` gets next."""
+        cells = {label: _cell(label) for label in set(labels)}
+        self._labels += map(cells.__getitem__, labels)
+
+    def write(self, output: Output) -> None:
+        start = 0
+        for scored in output.scored:
+            labels = self._labels[start : (start := start + len(scored.positions))]
+            endings = [f",{_cell(label)}\n" for label in [*scored.classes, None]]
+            lines = []
+            for name, predictions in scored.predictions.items():
+                beginning = _cell(name) + ","
+                pairs = zip(labels, predictions.decisions.tolist(), strict=True)
+                lines.append([beginning + label + endings[decision] for label, decision in pairs])
+            self._file.write("".join(chain.from_iterable(zip(*lines, strict=True))).encode())
+        del self._labels[:start]
+
+
+def _cell(value: Label) -> str:
+    """A CSV cell that a spreadsheet will not run as a formula."""
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text

@@ -1,0 +1,93 @@
+"""One learner in a pipeline, with what it said of the events that still wait for a label."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siruos.classes import Classes
+from siruos.learner import NO_CLASS, Rows, Scores, State
+from siruos.metrics import Tally
+from siruos.records import AnyLearner, Record, RecordLearner
+from siruos.values import Label
+from siruos.waiting import Shelf, Slots
+
+_NOT_SCORED = -2
+"""The decision on an event that came before the learner was added."""
+
+
+class Run(NamedTuple):
+    """Consecutive steps that share a layout and a metrics window."""
+
+    rows: Rows
+    records: list[Record]
+    classes: list[Label]
+    slots: Slots
+    waits: Slots
+    """The rows that start to wait."""
+    late: Slots
+    """The rows that have been waiting."""
+    labelled: Slots
+
+
+class Published:
+    """Keeps predictions until their labels come, so that metrics score what was published."""
+
+    def __init__(self) -> None:
+        self._decisions = Shelf(np.int16, _NOT_SCORED)
+        self._probabilities = Shelf(np.float32, 0.0)
+
+    def count(
+        self,
+        run: Run,
+        tally: Tally,
+        decisions: NDArray[np.int32],
+        probabilities: NDArray[np.float64] | None = None,
+    ) -> None:
+        """Put aside the predictions that have no label yet, and tally those that have."""
+        chances = None if probabilities is None else probabilities.astype(np.float32)
+        counted = run.labelled
+        if len(run.waits):
+            self._decisions.put(run.slots[run.waits], decisions[run.waits])
+            if chances is not None:
+                self._probabilities.put(run.slots[run.waits], chances[run.waits])
+        if len(run.late):
+            decisions = decisions.copy()
+            decisions[run.late] = self._decisions.take(run.slots[run.late], 1)[:, 0]
+            counted = counted[decisions[counted] != _NOT_SCORED]
+            if chances is not None:
+                chances[run.late] = self._probabilities.take(run.slots[run.late], len(run.classes))
+        if len(counted):
+            chances = None if chances is None else chances[counted]
+            tally.update(run.classes, run.rows.labels[counted], decisions[counted], chances)
+
+    def get_state(self, slots: Slots) -> State:
+        return {
+            "decisions": self._decisions.take(slots),
+            "probabilities": self._probabilities.take(slots),
+        }
+
+    def set_state(self, state: State) -> None:
+        self._decisions.restore(state["decisions"])
+        self._probabilities.restore(state["probabilities"])
+
+
+class Scorer:
+    def __init__(self, learner: AnyLearner) -> None:
+        self.learner = learner
+        self.published = Published()
+        self.cpu_seconds = 0.0
+
+    def score(self, run: Run, tally: Tally) -> Scores:
+        started = time.thread_time()
+        if isinstance(self.learner, RecordLearner):
+            scores = self.learner.run_records(run.records, run.rows.labels, Classes(run.classes))
+        elif run.classes:
+            scores = self.learner.run(run.rows)
+        else:
+            size = len(run.slots)
+            scores = Scores(np.zeros((size, 0)), np.full(size, NO_CLASS, np.int32))
+        self.cpu_seconds += time.thread_time() - started
+        self.published.count(run, tally, scores.decisions, scores.probabilities)
+        return scores
