@@ -1,0 +1,68 @@
+"""`siruos demo`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from siruos_cli import options, output
+
+SECONDS = 10
+
+
+def command(
+    source: options.Source = "shuttle",
+    learner: options.Learners = None,
+    limit: options.Limit = None,
+    rate: Annotated[
+        float | None,
+        Option(
+            min=1,
+            metavar="EVENTS",
+            help="Events a second, at most. Default: 1,000, or more if the replay would last over "
+            f"{SECONDS} seconds.",
+        ),
+    ] = None,
+    window: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="ROWS",
+            help="Labelled rows in a metrics window. Default: a hundredth of the source, "
+            f"up to {options.WINDOW}.",
+        ),
+    ] = None,
+    seed: options.Seed = 0,
+    target: options.Target = None,
+    categorical: options.Categorical = None,
+    ignore: options.Ignore = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the whole pipeline on a simulated broker.
+
+    It replays SOURCE into a real worker, shows the scores as they come, and stops by itself.
+    It needs no Kafka, Docker or Java, and the default source needs no download.
+    """
+    from siruos.options import Options
+    from siruos.registry import LEARNERS
+    from siruos_cli import view
+    from siruos_cli.demo_run import run_demo
+    from siruos_producers import open_source
+    from siruos_worker import logs
+
+    logs.configure("warning")
+    events = open_source(source, target=target, seed=seed, limit=limit)
+    rows = events.count()
+    for remark in events.notes:
+        output.note(remark)
+    reading = Options(
+        categorical=tuple(categorical or ()),
+        ignore=tuple(ignore or ()),
+        window=window or max(1, min(rows // 100, options.WINDOW)),
+    )
+    learners = learner or [name for name in ("adaptive-siruos", "siruos") if name in LEARNERS]
+    output.note(f"Replaying {rows:,} events of {source} through a simulated Kafka broker.")
+    output.note("A first run compiles the learners, which can take a minute.\n")
+    rate = rate or max(rows / SECONDS, 1000)
+    with view.live(source, as_json=as_json) as show:
+        summary = run_demo(events, learners, reading, seed=seed, rate=rate, show=show)
+    view.leave(source, summary, as_json=as_json)

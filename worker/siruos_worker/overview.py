@@ -1,0 +1,152 @@
+"""Adds up the metrics and status messages of an application's partitions."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from siruos.metrics import Tally
+from siruos_schemas.messages import Metrics, Status
+
+TREND_POINTS = 16
+HISTORY_WINDOWS = 20 * TREND_POINTS
+SILENT_SECONDS = 15
+"""A partition reports every second. After this long, no worker is taken to have it."""
+
+COUNTS = (
+    "events",
+    "labelled",
+    "waiting",
+    "expired",
+    "evicted",
+    "unmatched_labels",
+    "dead_letters",
+    "lag",
+)
+
+
+class _Window(NamedTuple):
+    number: int
+    timestamp: int
+    tally: Tally
+    baseline: Tally
+    drifts: int
+
+
+@dataclass
+class _History:
+    """One learner's windows: the last few of each partition, and the last of all partitions."""
+
+    recent: dict[int, deque[_Window]] = field(default_factory=dict)
+    by_time: list[_Window] = field(default_factory=list)
+    total: _Window = field(default_factory=lambda: _Window(0, 0, Tally(), Tally(), 0))
+
+
+@dataclass
+class LearnerSummary:
+    name: str
+    scores: dict[str, Any]
+    """From the summed counts, so that a partition weighs as much as its labels do."""
+    trend: list[float | None]
+    """Macro F1 of consecutive groups of windows, oldest first."""
+    drifts: int
+    model_bytes: int
+
+
+@dataclass
+class Summary:
+    counts: dict[str, int]
+    events_per_second: float
+    partitions: int
+    workers: int
+    learners: list[LearnerSummary]
+    baseline: dict[str, Any] | None
+    """The scores of always answering with the last label."""
+    warnings: list[str]
+
+
+class Overview:
+    """Scores cover the last `windows` windows of each partition."""
+
+    def __init__(self, windows: int) -> None:
+        self._windows = windows
+        self._histories: dict[str, _History] = defaultdict(_History)
+        self._statuses: dict[int, Status] = {}
+        self.unreadable = 0
+
+    def add_status(self, status: Status) -> None:
+        self._statuses[status.partition] = status
+
+    def add_metrics(self, metrics: Metrics, timestamp: int) -> None:
+        tally, baseline = (Tally.from_json(counts) for counts in (metrics.tally, metrics.baseline))
+        window = _Window(metrics.window, timestamp, tally, baseline, metrics.drifts)
+        history = self._histories[metrics.learner]
+        recent = history.recent.setdefault(metrics.partition, deque(maxlen=self._windows))
+        if recent and window.number <= recent[-1].number:
+            recent.clear()  # The application was reset, and counts its windows anew.
+        recent.append(window)
+        history.total = _sum([history.total, window])
+        history.by_time.append(window)
+        if len(history.by_time) >= 2 * HISTORY_WINDOWS:
+            history.by_time = _latest(history.by_time)
+
+    def summary(self, now: float, *, whole: bool = False) -> Summary:
+        """With `whole`, scores cover every window that was added."""
+        statuses = [self._statuses[partition] for partition in sorted(self._statuses)]
+        heard = [status for status in statuses if now - status.timestamp < SILENT_SECONDS]
+        # A status names the learners that run now, while old windows may name others.
+        names = dict.fromkeys(name for status in statuses for name in status.model_bytes)
+        learners = []
+        baseline = Tally()
+        for name in names or list(self._histories):
+            history = self._histories[name]
+            recent = (window for windows in history.recent.values() for window in windows)
+            pooled = history.total if whole else _sum(recent)
+            baseline = max(baseline, pooled.baseline, key=lambda tally: tally.rows)
+            size = sum(status.model_bytes.get(name, 0) for status in statuses)
+            trend = _trend(_latest(history.by_time))
+            learners.append(LearnerSummary(name, pooled.tally.scores(), trend, pooled.drifts, size))
+        warnings = _warnings(statuses, heard)
+        if self.unreadable:
+            warnings.append(f"Metrics or status messages that were unreadable: {self.unreadable}")
+        return Summary(
+            counts={name: sum(getattr(status, name) for status in statuses) for name in COUNTS},
+            events_per_second=sum(status.events_per_second for status in heard),
+            partitions=len(statuses),
+            workers=len({status.worker for status in heard}),
+            learners=learners,
+            baseline=baseline.scores() if baseline.rows else None,
+            warnings=warnings,
+        )
+
+
+def _sum(windows: Iterable[_Window]) -> _Window:
+    tally, baseline, drifts = Tally(), Tally(), 0
+    for window in windows:
+        tally, baseline = tally + window.tally, baseline + window.baseline
+        drifts += window.drifts
+    return _Window(0, 0, tally, baseline, drifts)
+
+
+def _latest(windows: list[_Window]) -> list[_Window]:
+    return sorted(windows, key=lambda window: window.timestamp)[-HISTORY_WINDOWS:]
+
+
+def _trend(windows: list[_Window]) -> list[float | None]:
+    points = min(len(windows), TREND_POINTS)
+    cuts = [(len(windows) * i // points, len(windows) * (i + 1) // points) for i in range(points)]
+    return [sum((w.tally for w in windows[a:b]), Tally()).scores()["macro_f1"] for a, b in cuts]
+
+
+def _warnings(statuses: list[Status], heard: list[Status]) -> list[str]:
+    partitions = defaultdict(list)
+    for status in statuses:
+        if status not in heard:
+            partitions["No worker reports on"].append(str(status.partition))
+        elif status.state != "running":
+            partitions[status.state.capitalize() + ":"].append(str(status.partition))
+    states = [
+        f"{what} partition{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+        for what, numbers in partitions.items()
+    ]
+    return states + list(dict.fromkeys(hint for status in heard for hint in status.hints))
