@@ -23,6 +23,9 @@ class Layout(NamedTuple):
     """Per column: 0 for a number, or else a bound that its category codes stay below."""
     classes: int = 0
     """The number of classes so far. They are numbered in order of first appearance."""
+    indexes: tuple[int, ...] = ()
+    """Per class, the number that stands for it where a model reads classes as numbers: its label,
+    if that is a small whole number. Empty means 0, 1, 2 and so on."""
 
 
 @dataclass(slots=True)

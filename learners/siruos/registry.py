@@ -11,6 +11,14 @@ if TYPE_CHECKING:
 
 LEARNERS = {
     "siruos": "siruos.models.online_siruos:OnlineSIRUOS",
+    "arf": "siruos.models.forests:ARF",
+    "arfre": "siruos.models.forests:ARFRE",
+    "csarf": "siruos.models.forests:CSARF",
+    "kue": "siruos.models.kue:KUE",
+    "levbag": "siruos.models.bagging:LeveragingBagging",
+    "adac2": "siruos.models.adac2:AdaC2",
+    "uob": "siruos.models.bagging:UnderOverBagging",
+    "rose": "siruos.models.rose:ROSE",
     "hoeffding-tree": "siruos.models.single:HoeffdingTree",
     "naive-bayes": "siruos.models.single:NaiveBayes",
 }

@@ -25,13 +25,19 @@ def fill_corner(target: Array, source: Array) -> None:
     target[tuple(map(slice, source.shape))] = source
 
 
-def carry(target: Arrays, source: State) -> Arrays:
-    """Fill a tuple of arrays from the saved arrays of the same names."""
-    for name, array in source.items():
-        fill_corner(getattr(target, name), array)
+def carry(target: Arrays, state: State, but: str = "") -> Arrays:
+    """Fill a tuple's arrays, all but one part, from what `saved` gave for one that is no larger."""
+    for name, source in state.items():
+        if name != but:
+            (carry if isinstance(source, dict) else fill_corner)(getattr(target, name), source)
     return target
 
 
 def saved(arrays: Any, *names: str) -> State:
-    """Copies of the named arrays of a tuple, or of all of them."""
-    return {name: getattr(arrays, name).copy() for name in names or arrays._fields}
+    """Copies of the arrays in a named tuple and the tuples in it, or of only the named ones."""
+    parts = {name: getattr(arrays, name) for name in names or getattr(arrays, "_fields", ())}
+    return {
+        name: saved(part) if isinstance(part, tuple) else part.copy()
+        for name, part in parts.items()
+        if isinstance(part, tuple | np.ndarray)
+    }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from siruos.engine.arrays import fill_corner, saved, zeros
+from siruos.engine.arrays import carry, fill_corner, saved, zeros
 from siruos.engine.compiler import Array, inline
 from siruos.engine.functions import TINY
 from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, observe, surprise
@@ -120,9 +120,7 @@ def stream_state(stream: Stream) -> State:
 
 def restore_stream(stream: Stream, state: State) -> None:
     """Continue from the state of a stream with the same or a smaller layout."""
-    for name, array in state.items():
-        if name != "head":
-            fill_corner(getattr(stream, name), array)
+    carry(stream, state, but="head")
     stream.head[["learned", "weight"]] = state["head"][["learned", "weight"]]
 
 
@@ -198,6 +196,15 @@ def note_row(stream: Stream, label: int, weight: float) -> None:
     for field in range(0, len(stream.known), LANES):
         codes = single(load(stream.values, len(stream.floors) + field))
         store(stream.known, field, maximum(codes + 1.0, load(stream.known, field)))
+
+
+@inline
+def is_minority(stream: Stream, label: int) -> bool:
+    """Whether another class has had more weight so far."""
+    outweighed = False
+    for weight in stream.class_weights:
+        outweighed |= weight > stream.class_weights[label]
+    return outweighed
 
 
 @inline

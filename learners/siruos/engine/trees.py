@@ -65,6 +65,20 @@ def score_trees(grove: Handle, start: int, stop: int) -> None:
 
 
 @inline
+def score_learners(grove: Handle, start: int, stop: int) -> None:
+    """Score only those trees of a range that have a weight to learn the row with."""
+    forest, _, votes, work = unpin(grove)
+    count = np.uint32(0)
+    for index in range(stop - start):
+        tree = np.uint32(start + index)
+        work.trees[count] = tree
+        work.leaves[tree] = forest.roots[tree]
+        count = np.uint32(count + (votes.weights[tree] > 0))
+    if count:
+        _score(grove, np.int64(count))
+
+
+@inline
 def rescore_trees(grove: Handle, start: int, stop: int, label: int) -> None:
     """Bring `votes.chosen` up to date after a range of trees has learned the row.
 

@@ -2,11 +2,14 @@
 
 import abc
 import secrets
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from siruos.classifier import Classifier
+from siruos.engine.arrays import saved
+from siruos.engine.compiler import Array
 from siruos.engine.forest import Rule
 from siruos.engine.grove import (
     bare_grove,
@@ -16,6 +19,7 @@ from siruos.engine.grove import (
     tidy_grove,
     widen_grove,
 )
+from siruos.engine.memory import teach
 from siruos.engine.pools import used_bytes
 from siruos.engine.stream import Batch
 from siruos.errors import SiruosError
@@ -28,6 +32,12 @@ def check(name: str, value: float, least: float, most: float) -> None:
     """Refuse a setting that is out of range."""
     if not least <= value <= most:
         raise SiruosError(f"The setting {name} must be from {least:g} to {most:g}, not {value}.")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    """Refuse a setting that is not one of its choices."""
+    if value not in choices:
+        raise SiruosError(f"The setting {name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 def checked_rule(grace: float, delta: float, **others: float) -> Rule:
@@ -61,9 +71,9 @@ class CompiledLearner(Classifier):
     def _make_policy(self, old: Layout, state: State) -> Any:
         """The policy for the grove's layout, going on from its state, if any, in the old layout."""
 
-    @abc.abstractmethod
     def _policy_state(self) -> State:
         """A copy of what the policy has learned."""
+        return saved(self._policy)
 
     @abc.abstractmethod
     def _advance(self, batch: Batch, start: int) -> int:
@@ -85,12 +95,18 @@ class CompiledLearner(Classifier):
         self._run_through(self._advance, batch)
         return Scores(batch.probabilities, batch.decisions)
 
-    def _run_through(self, advance: Any, batch: Batch) -> None:
+    def _run_through(self, advance: Callable[[Batch, int], int], batch: Batch) -> None:
         """Call a kernel until it has done the whole batch, tidying the pools in between."""
         row = 0
         while row < len(batch.labels):
             row = advance(batch, row)
             self._grove = tidy_grove(self._grove, self._budget)
+
+    def _teach(self, rows: Batch, poissons: Array, first: int, stop: int) -> None:
+        """Teach recalled rows to a range of trees."""
+        self._run_through(
+            lambda batch, row: teach(batch, row, self._grove, poissons, first, stop), rows
+        )
 
     def _widen(self, layout: Layout) -> None:
         old, begun = self._layout, self._policy is not None
@@ -127,6 +143,7 @@ class CompiledLearner(Classifier):
         return {
             "categories": list(self._layout.categories),
             "classes": self._layout.classes,
+            "indexes": list(self._layout.indexes),
             "fixed_bytes": self._fixed_bytes,
             "grove": grove_state(self._grove),
             "policy": self._policy_state(),
@@ -137,7 +154,7 @@ class CompiledLearner(Classifier):
         if "seed" in state:
             self._grove.forest.head["seed"] = state["seed"]
             return
-        self._layout = Layout(tuple(state["categories"]), state["classes"])
+        self._layout = Layout(tuple(state["categories"]), state["classes"], tuple(state["indexes"]))
         self._fixed_bytes = state["fixed_bytes"]
         self._grove = restore_grove(self._grove, self._layout, state["grove"])
         self._policy = self._make_policy(self._layout, state["policy"])

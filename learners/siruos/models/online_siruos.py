@@ -23,9 +23,8 @@ from siruos.engine.pools import used_bytes
 from siruos.engine.stream import Batch, decide, note_row, read_row, screen_numbers
 from siruos.engine.trees import learn_trees, rescore_trees, score_trees
 from siruos.engine.votes import Votes, make_votes, share_votes
-from siruos.errors import SiruosError
 from siruos.learner import NO_CLASS, Layout, State
-from siruos.models.base import MAX_MEMBERS, CompiledLearner, check
+from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, check_choice
 
 _MEMBERS = {
     "hoeffding-tree+naive-bayes": (1, 1),
@@ -41,6 +40,8 @@ class _Policy(NamedTuple):
     trees: int
     models: int
     """The number of Naive Bayes members."""
+    indexes: Array
+    """Per class, the number that the meta-learner reads a vote for it as."""
     poissons: Array
     bank: Bank
     bank_votes: Votes
@@ -51,9 +52,10 @@ def _stack(grove: Grove, policy: _Policy, meta: Handle) -> None:
     """Score the members' votes, Y', with the meta-learner."""
     inputs = unpin(meta).stream
     for tree in range(policy.trees):
-        inputs.values[tree] = grove.votes.chosen[tree]
+        inputs.values[tree] = policy.indexes[np.uint32(grove.votes.chosen[tree])]
     for model in range(policy.models):
-        inputs.values[policy.trees + model] = policy.bank_votes.chosen[model]
+        vote = np.uint32(policy.bank_votes.chosen[model])
+        inputs.values[policy.trees + model] = policy.indexes[vote]
     screen_numbers(inputs)
 
 
@@ -147,9 +149,8 @@ class OnlineSIRUOS(CompiledLearner):
     ) -> None:
         check("groups", groups, 1, MAX_MEMBERS)
         check("lam", lam, 0.01, 100)
-        for name, value, choices in ("members", members, _MEMBERS), ("meta", meta, _META_RULES):
-            if value not in choices:
-                raise SiruosError(f"The setting {name} must be one of {', '.join(choices)}.")
+        check_choice("members", members, _MEMBERS)
+        check_choice("meta", meta, _META_RULES)
         self.groups, self.lam, self.members, self.meta = groups, lam, members, meta
         self._trees, self._models = (groups * count for count in _MEMBERS[members])
         super().__init__([Rule()] * groups, memory_mb, seed, planted=self._trees)
@@ -182,6 +183,7 @@ class OnlineSIRUOS(CompiledLearner):
         return _Policy(
             trees=self._trees,
             models=self._models,
+            indexes=np.array(self._layout.indexes or range(max(now.classes, 1)), float),
             poissons=poisson_table(np.full(self.groups, self.lam)),
             bank=make_bank(self._models, self._grove.stream, old, state.get("bank")),
             bank_votes=make_votes(self._models, now.classes),

@@ -39,9 +39,6 @@ class _Single(CompiledLearner):
     def _make_policy(self, old: Layout, state: State) -> tuple[()]:
         return ()
 
-    def _policy_state(self) -> State:
-        return {}
-
     def _advance(self, batch: Batch, start: int) -> int:
         return _advance(batch, start, self._grove)
 

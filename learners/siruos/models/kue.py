@@ -1,0 +1,117 @@
+"""The kappa updated ensemble (Cano and Krawczyk, 2020)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from siruos.engine.arrays import fill_corner, zeros
+from siruos.engine.chance import poisson_table
+from siruos.engine.compiler import Array, kernel
+from siruos.engine.grove import Grove, plant_trees
+from siruos.engine.handles import pin
+from siruos.engine.lanes import LANES, maximum, padded, store
+from siruos.engine.ledger import Ledger, enter_votes, kappa, make_ledger
+from siruos.engine.memory import Memory, make_memory, recall, remember
+from siruos.engine.stream import Batch, decide, note_row, read_row
+from siruos.engine.trees import score_trees
+from siruos.engine.votes import add_shares, share_votes
+from siruos.learner import NO_CLASS, Layout, State
+from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, checked_rule
+
+
+class _Policy(NamedTuple):
+    says: Array
+    chunk: Memory
+
+
+@kernel
+def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
+    """Score rows and collect them, until the chunk is full."""
+    forest, stream, votes, _ = grove
+    trees, size = pin(grove), len(forest.roots) - 1
+    for row in range(start, len(batch.labels)):
+        read_row(stream, batch.values, row)
+        score_trees(trees, 0, size)
+        share_votes(votes, size)
+        add_shares(votes, policy.says, batch.probabilities, row)
+        decide(batch, row, stream)
+        label = int(batch.labels[row])
+        if label != NO_CLASS:
+            note_row(stream, label, batch.weights[row])
+            remember(policy.chunk, 0, batch, row, stream.head[0].learned)
+            if policy.chunk.written[0] == policy.chunk.entries.shape[1]:
+                return row + 1
+    return len(batch.labels)
+
+
+@kernel
+def _measure(chunk: Batch, grove: Grove, ledger: Ledger, kappas: Array) -> None:
+    """Each tree's kappa on a chunk, or 0 where that is undefined or negative."""
+    trees, size = pin(grove), len(grove.forest.roots)
+    for row in range(len(chunk.labels)):
+        read_row(grove.stream, chunk.values, row)
+        score_trees(trees, 0, size)
+        enter_votes(ledger, grove.votes.chosen, int(chunk.labels[row]), 1.0)
+    for first in range(0, size, LANES):
+        store(kappas, first, maximum(kappa(ledger, first), 0.0))
+
+
+class KUE(CompiledLearner):
+    """Trees on random subspaces that learn by chunks and vote by their kappa on the last one.
+
+    Parameters
+    ----------
+    trees
+        The number of trees.
+    chunk
+        The rows in a chunk. Until the first one ends, the model predicts by the class shares.
+    grace, delta
+        As in `HoeffdingTree`.
+    memory_mb
+        The memory budget.
+    seed
+        Makes the run repeatable.
+    """
+
+    def __init__(
+        self,
+        trees: int = 100,
+        chunk: int = 1000,
+        grace: float = 100,
+        delta: float = 0.01,
+        memory_mb: float = 128,
+        seed: int | None = None,
+    ) -> None:
+        check("trees", trees, 1, MAX_MEMBERS)
+        check("chunk", chunk, 10, 100_000)
+        rule = checked_rule(grace, delta, least_share=0)
+        # The last place holds each chunk's candidate.
+        super().__init__([rule] * (trees + 1), memory_mb, seed, planted=trees)
+        self.trees, self.chunk, self.grace, self.delta = trees, chunk, grace, delta
+
+    def _make_policy(self, old: Layout, state: State) -> _Policy:
+        says = zeros("f4", padded(self.trees))
+        if state:
+            fill_corner(says, state["says"])
+        columns = len(self._layout.categories)
+        return _Policy(says, make_memory(1, self.chunk, columns, state.get("chunk")))
+
+    def _advance(self, batch: Batch, start: int) -> int:
+        row = _advance(batch, start, self._grove, self._policy)
+        if self._policy.chunk.written[0] == self.chunk:
+            self._learn_chunk(recall(self._policy.chunk))
+            self._policy.chunk.written[0] = self._policy.chunk.entries["time"] = 0
+        return row
+
+    def _learn_chunk(self, chunk: Batch) -> None:
+        candidate, places = self.trees, self.trees + 1
+        plant_trees(self._grove, candidate, places)
+        self._teach(chunk, poisson_table(np.ones(places)), 0, places)
+        kappas = zeros("f4", padded(places))
+        _measure(chunk, self._grove, make_ledger(places, self._layout.classes), kappas)
+        forest, weakest = self._grove.forest, kappas[:candidate].argmin()
+        if kappas[candidate] > kappas[weakest]:
+            forest.roots[weakest], kappas[weakest] = forest.roots[candidate], kappas[candidate]
+            forest.head["drifts"] += 1
+        forest.roots[candidate] = 0
+        self._policy.says[:candidate] = kappas[:candidate]
