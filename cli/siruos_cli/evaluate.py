@@ -65,8 +65,12 @@ def command(
     from siruos.predictions_file import PredictionsFile
     from siruos_producers import open_source
 
-    fields = (tuple(names or ()) for names in (categorical, numeric, ignore))
-    settings = Options("id", "label", *fields, window=window)
+    settings = Options(
+        categorical=tuple(categorical or ()),
+        numeric=tuple(numeric or ()),
+        ignore=tuple(ignore or ()),
+        window=window,
+    )
     _refuse_overwriting(Path(source), predictions, save_model)
     model = saved.read_model(start_from) if start_from else None
     learners = saved.build_learners(learner or [], seed, model)

@@ -58,7 +58,8 @@ class Classifier(base.Classifier):
 
     def settings(self) -> dict[str, Any]:
         """The arguments that this model was made with."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        names = list(inspect.signature(type(self).__init__).parameters)[1:]
+        return {name: getattr(self, name) for name in names}
 
     def with_fields(
         self,

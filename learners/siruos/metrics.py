@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from siruos.classes import Classes
 from siruos.values import Label
 
-BINS = 512
+BINS = 1024
 """Histogram bins, of equal width in log-odds from -16 to 16. The outer two hold all beyond."""
 _BINS_PER_LOGIT = BINS / 32
 _LEAST_PROBABILITY = 1e-15
@@ -162,7 +162,7 @@ class Tally:
             _mean(one[name] or 0.0 for one in present) or 0.0 for name in ("precision", "recall")
         )
         candidates = occurring if len(occurring) > 1 else per_class if len(per_class) > 1 else []
-        rare = min(reversed(candidates), key=lambda one: one["support"], default={})
+        rare: dict[str, Any] = min(reversed(candidates), key=lambda one: one["support"], default={})
         rows, nulls = sum(true), int(self.unpredicted.sum())
         chance = _dot(true, predicted)
         agreement = sum(hits) * rows - chance

@@ -20,24 +20,24 @@ class PredictionsFile:
 
     def expect(self, labels: list[Label]) -> None:
         """Take the true labels of the rows that `write` gets next."""
-        cells = {label: _cell(label) for label in set(labels)}
+        cells = {label: csv_cell(label) for label in set(labels)}
         self._labels += map(cells.__getitem__, labels)
 
     def write(self, output: Output) -> None:
         start = 0
         for scored in output.scored:
             labels = self._labels[start : (start := start + len(scored.positions))]
-            endings = [f",{_cell(label)}\n" for label in [*scored.classes, None]]
+            endings = [f",{csv_cell(label)}\n" for label in [*scored.classes, None]]
             lines = []
             for name, predictions in scored.predictions.items():
-                beginning = _cell(name) + ","
+                beginning = csv_cell(name) + ","
                 pairs = zip(labels, predictions.decisions.tolist(), strict=True)
                 lines.append([beginning + label + endings[decision] for label, decision in pairs])
             self._file.write("".join(chain.from_iterable(zip(*lines, strict=True))).encode())
         del self._labels[:start]
 
 
-def _cell(value: Label) -> str:
+def csv_cell(value: Label) -> str:
     """A CSV cell that a spreadsheet will not run as a formula."""
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):

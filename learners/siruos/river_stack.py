@@ -110,9 +110,8 @@ class RiverSIRUOS(base.Classifier):
 
     @property
     def _multiclass(self) -> bool:
-        return all(
-            unwrap_estimator(model)._multiclass for model, _ in [*self._groups[0], self._meta]
-        )  # type: ignore[attr-defined]
+        models: list[Any] = [unwrap_estimator(one) for one, _ in [*self._groups[0], self._meta]]
+        return all(model._multiclass for model in models)
 
 
 def _learn(model: Any, weighted: bool, x: Mapping[Any, Any], y: Label, weight: float) -> None:

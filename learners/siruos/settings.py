@@ -1,6 +1,7 @@
 """Settings written as `name:key=value,key=value`, for learners and sources alike."""
 
 import difflib
+import functools
 import inspect
 import math
 import types
@@ -38,7 +39,8 @@ def call(factory: Callable[..., T], settings: Mapping[str, str], what: str, **de
     `what` names the factory in errors. `defaults` fill the parameters that the factory has and the
     settings leave out.
     """
-    parameters = inspect.signature(factory, eval_str=True).parameters
+    function = functools.partial(factory.__init__, None) if isinstance(factory, type) else factory
+    parameters = inspect.signature(function, eval_str=True).parameters
     kinds = {name: _kinds(parameter.annotation) for name, parameter in parameters.items()}
     known = [name for name in parameters if kinds[name]]
     arguments = {name: value for name, value in defaults.items() if name in parameters}

@@ -1,0 +1,212 @@
+"""What it costs to read events, to keep them for a late label, and to have them messy.
+
+python -m benchmarks.events [reading | one-row | waiting | messy | threads]
+"""
+
+import datetime
+import random
+import resource
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import orjson
+
+from siruos import registry, storage
+from siruos.classifier import Classifier
+from siruos.evaluate import evaluate
+from siruos.learner import Rows, Scores, State
+from siruos.options import Options
+from siruos.pipeline import Pipeline
+from siruos.saved import build_learners
+from siruos_producers import open_source
+
+Event = dict[str, Any]
+
+
+class Idle(Classifier):
+    """Learns nothing, so that all time goes to what surrounds a learner."""
+
+    nbytes = 0
+
+    def run(self, rows: Rows) -> Scores:
+        size = len(rows.labels)
+        return Scores(np.full((size, rows.layout.classes), 0.5), np.zeros(size, np.int32))
+
+    def get_state(self) -> State:
+        return {}
+
+    def set_state(self, state: State) -> None:
+        pass
+
+
+def replayed(spec: str, limit: int | None = None) -> list[Event]:
+    source = open_source(spec, limit=limit)
+    rows = source.table().to_pylist()
+    return [
+        {"id": number, "label": row.pop(source.target), "features": row}
+        for number, row in enumerate(rows)
+    ]
+
+
+def wide(fields: int, count: int) -> Iterator[Event]:
+    rng, names = np.random.default_rng(0), [f"field_{number}" for number in range(fields)]
+    for number in range(count):
+        features = dict(zip(names, rng.random(fields).tolist(), strict=True))
+        yield {"id": number, "label": int(number % 50 == 0), "features": features}
+
+
+def make_messy(events: list[Event]) -> list[Event]:
+    """Nest the fields, spell the numbers, and add a timestamp, a customer id and free text."""
+    rng, start = random.Random(0), datetime.datetime(2030, 1, 1)
+    words = ["called", "asked", "about", "the", "rate", "loan", "term", "back", "later", "no", "answer", "wife", "busy", "branch"]
+    messy = []
+    for event in events:
+        spelled = [(name, str(value)) for name, value in event["features"].items()]
+        messy.append(
+            {
+                "id": event["id"],
+                "label": event["label"],
+                "client": dict(spelled[:8]),
+                "call": {"last": dict(spelled[8:])},
+                "timestamp": (start + datetime.timedelta(seconds=97 * event["id"])).isoformat(),
+                "customer_id": str(rng.randrange(5_000_000)),
+                "note": " ".join(rng.choices(words, k=rng.randint(3, 12))),
+            }
+        )
+    return messy
+
+
+def microseconds(work: Callable[[], object], count: int) -> float:
+    started = time.process_time()
+    work()
+    return 1e6 * (time.process_time() - started) / count
+
+
+def reading() -> None:
+    """CPU per event around the learner, beside parsing the JSON."""
+    bank = replayed("bank-marketing")
+    agrawal = replayed("agrawal:minority=0.01", 50_000)
+    late = [
+        message
+        for event, earlier in zip(agrawal[1000:], agrawal, strict=False)
+        for message in (event | {"label": None}, {"id": earlier["id"], "label": earlier["label"]})
+    ]
+    streams = {
+        "agrawal, 9 fields": agrawal,
+        "agrawal, late labels": late,
+        "covertype, 54 fields": replayed("covertype", 50_000),
+        "bank, 16 fields": bank,
+        "bank, messy": make_messy(bank),
+        "500 fields": list(wide(500, 6_000)),
+    }
+    print(f"{'µs per message':24}{'batch':>7}{'parse':>8}{'intake':>8}{'pipeline':>10}")
+    for name, events in streams.items():
+        raw = list(map(orjson.dumps, events))
+        for size in 1000, 50:
+            pipeline, costs = Pipeline({"idle": Idle()}, Options()), []
+            intake = Pipeline({}, Options()).intake
+            for start in range(0, len(raw) - size, size):
+                times = [time.process_time()]
+                messages = list(map(orjson.loads, raw[start : start + size]))
+                times.append(time.process_time())
+                list(intake.read_messages(messages, None, [start] * size, None))
+                times.append(time.process_time())
+                pipeline.process(messages, timestamps=[start] * size)
+                costs.append(np.diff([*times, time.process_time()]))
+            parse, taken, whole = 1e6 * np.mean(costs[len(costs) // 3 :], axis=0) / size
+            print(f"{name:24}{size:7}{parse:8.2f}{taken:8.2f}{whole:10.2f}")
+
+
+def one_row() -> None:
+    """CPU per `predict_one` and `learn_one`, with no model and with real ones."""
+    for spec in "sea:minority=0.1", "agrawal:minority=0.1", "covertype":
+        events = replayed(spec, 20_000)
+        for name in "idle", "naive-bayes", "siruos":
+            model: Any = Idle() if name == "idle" else registry.build(name, 0)[1]
+
+            def loop(part: list[Event], model: Any = model) -> None:
+                for event in part:
+                    model.predict_one(event["features"])
+                    model.learn_one(event["features"], event["label"])
+
+            loop(events[:2000])
+            cost = microseconds(lambda rest=events[2000:]: loop(rest), len(events) - 2000)
+            print(f"{spec:24}{name:14}{cost:8.1f} µs")
+
+
+def waiting() -> None:
+    """Memory for a million waiting events with 30 fields and UUIDs. The target is 400 MB."""
+    pipeline, rng = Pipeline(build_learners(["naive-bayes"], 0), Options()), random.Random(0)
+    events = wide(30, 1_001_000)
+    pipeline.process([next(events) for _ in range(1000)])
+    before = _peak_megabytes()
+    for second in range(1000):
+        ids = (str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(1000))
+        batch = [next(events) | {"id": id_, "label": None} for id_ in ids]
+        pipeline.process(batch, timestamps=[1000 * second] * 1000)
+    print(
+        f"{pipeline.waiting:,} waiting events add {_peak_megabytes() - before:.0f} MB at the peak"
+    )
+    started = time.process_time()
+    state = pipeline.get_state()
+    copied = time.process_time()
+    size = len(storage.dumps(state, "snapshot"))
+    print(
+        f"A snapshot takes {copied - started:.2f} s to copy and {time.process_time() - copied:.2f} s "
+        f"to write as {size / 1e6:.0f} MB; the peak is then {_peak_megabytes() - before:.0f} MB"
+    )
+
+
+def _peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
+
+
+def messy() -> None:
+    """Macro F1 on Bank Marketing, clean and messy, over three seeds. The target is 1 point apart."""
+    clean = replayed("bank-marketing")
+    streams = clean, make_messy(clean)
+    for name in registry.LEARNERS:
+        means = []
+        for events in streams:
+            scores = []
+            for seed in range(3):
+                pipeline = Pipeline(build_learners([name], seed), Options(window=len(events)))
+                (window,) = pipeline.process(events).windows
+                scores.append(100 * window.learners[name].tally.scores()["macro_f1"])
+            means.append(np.mean(scores))
+        print(f"{name:18} clean {means[0]:.2f}  messy {means[1]:.2f}")
+
+
+def threads() -> None:
+    """Wall time of `evaluate` with and without its threads."""
+    default = registry.DEFAULT_LEARNER
+    for spec in "agrawal:minority=0.01", "covertype":
+        for specs in ["naive-bayes"], [default], [default, f"{default}:name=second"]:
+            seconds = []
+            for limit, threaded in (20_000, True), (300_000, False), (300_000, True):
+                source, learners = open_source(spec, limit=limit), build_learners(specs, 0)
+                seconds.append(
+                    evaluate(source, learners, target=source.target, threads=threaded).seconds
+                )
+            _, one, many = seconds
+            print(
+                f"{spec:24}{len(specs)} x {specs[0]:16}{one:6.2f} s {many:6.2f} s {one / many:5.2f}x"
+            )
+
+
+if __name__ == "__main__":
+    parts = {
+        "waiting": waiting,
+        "reading": reading,
+        "one-row": one_row,
+        "messy": messy,
+        "threads": threads,
+    }
+    for part in sys.argv[1:] or parts:
+        parts[part]()
