@@ -2,11 +2,15 @@
 
 import multiprocessing
 import os
+import signal
 import socket
+import threading
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
@@ -25,10 +29,13 @@ class Pool:
         """Send a large value to the workers once. Use the result only as a task's argument."""
         return value
 
-    def map(self, function: Callable[..., T], tasks: Tasks) -> Generator[T, None, None]:
-        """Yield `function(*task)` for each task, in order, or raise what it raised.
+    def map(
+        self, function: Callable[..., T], tasks: Tasks, *, ordered: bool = True
+    ) -> Generator[T, None, None]:
+        """Yield `function(*task)` for each task, or raise what it raised.
 
-        Closing the generator drops the tasks that have not started.
+        Unless `ordered`, results come as they are ready. Closing the generator drops the tasks
+        that have not started.
         """
         for task in tasks:
             yield function(*task)
@@ -39,11 +46,13 @@ class _LocalPool(Pool):
         self._executor = executor
         self.workers = workers
 
-    def map(self, function: Callable[..., T], tasks: Tasks) -> Generator[T, None, None]:
+    def map(
+        self, function: Callable[..., T], tasks: Tasks, *, ordered: bool = True
+    ) -> Generator[T, None, None]:
         futures = [self._executor.submit(function, *task) for task in tasks]
         try:
-            while futures:
-                yield futures.pop(0).result()
+            for future in futures if ordered else as_completed(futures):
+                yield future.result()
         except BrokenProcessPool as error:
             raise SiruosError(
                 "A worker process died, perhaps for lack of memory. Try fewer jobs."
@@ -61,12 +70,16 @@ class _RayPool(Pool):
     def share(self, value: T) -> T:
         return cast(T, self._ray.put(value))
 
-    def map(self, function: Callable[..., T], tasks: Tasks) -> Generator[T, None, None]:
+    def map(
+        self, function: Callable[..., T], tasks: Tasks, *, ordered: bool = True
+    ) -> Generator[T, None, None]:
         remote = self._ray.remote(_call)
         pending = [remote.remote(function, *task) for task in tasks]
         try:
             while pending:
-                yield self._ray.get(pending.pop(0))
+                reference = pending[0] if ordered else self._ray.wait(pending)[0][0]
+                pending.remove(reference)
+                yield self._ray.get(reference)
         except self._ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except self._ray.exceptions.RayError as error:
@@ -106,26 +119,44 @@ def open_pool(
     elif workers == 1:
         yield Pool()
     else:
-        # Forking would copy locks that Arrow's and numba's threads hold.
-        spawn = multiprocessing.get_context("spawn")
-        executor = ThreadPoolExecutor(workers) if threads else ProcessPoolExecutor(workers, spawn)
-        with executor:
+        with ThreadPoolExecutor(workers) if threads else _processes(workers) as executor:
             yield _LocalPool(executor, workers)
 
 
 @contextmanager
+def _processes(workers: int) -> Generator[Executor, None, None]:
+    """Processes that end at once when the block fails or this process dies."""
+    spawn = multiprocessing.get_context("spawn")  # A fork would copy locks that threads hold.
+    lifeline, holder = spawn.Pipe(duplex=False)
+    with lifeline, holder, ProcessPoolExecutor(workers, spawn, _watch, (lifeline,)) as executor:
+        try:
+            yield executor
+        except BaseException:
+            holder.close()
+            raise
+
+
+def _watch(lifeline: Connection) -> None:
+    def wait() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@contextmanager
 def _join_ray(address: str) -> Generator[Any, None, None]:
-    try:
-        import ray
-    except ImportError as error:
-        raise SiruosError("A Ray address needs Ray: pip install 'siruos[ray]'.") from error
-    if ray.is_initialized():  # The caller's own connection stays open.
-        yield ray
-        return
+    if find_spec("ray") is None:
+        raise SiruosError("A Ray address needs Ray: pip install 'siruos[ray]'.")
     try:
         if address != "auto":
             _knock(address)
-        ray.init(address=address, logging_level="ERROR", log_to_driver=False)
+        import ray
+
+        if not (was_open := ray.is_initialized()):
+            ray.init(address=address, logging_level="ERROR", log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise SiruosError(
             f"Cannot join a Ray cluster at {address!r}: {error}. "
@@ -134,7 +165,8 @@ def _join_ray(address: str) -> Generator[Any, None, None]:
     try:
         yield ray
     finally:
-        ray.shutdown()
+        if not was_open:  # The caller's own connection stays open.
+            ray.shutdown()
 
 
 def _knock(address: str) -> None:

@@ -1,0 +1,74 @@
+"""Every kind of pool behaves alike."""
+
+import operator
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from siruos.errors import SiruosError
+from siruos.parallel import open_pool
+
+
+@pytest.fixture(scope="module", params=["inline", "threads", "processes", "ray"])
+def pool(request):
+    address = request.getfixturevalue("ray_address") if request.param == "ray" else None
+    jobs = 1 if request.param == "inline" else 2
+    with open_pool(jobs, address, threads=request.param == "threads") as pool:
+        yield pool
+
+
+def test_results_keep_their_order_and_shared_values_arrive(pool):
+    shared = pool.share(100)
+    assert list(pool.map(operator.add, [(shared, n) for n in range(9)])) == list(range(100, 109))
+
+
+def test_unordered_results_are_all_there(pool):
+    assert sorted(pool.map(abs, [(-n,) for n in range(9)], ordered=False)) == list(range(9))
+
+
+def test_an_error_reaches_the_caller_and_the_pool_goes_on(pool):
+    with pytest.raises(ValueError, match="invalid literal"):
+        list(pool.map(int, [("1",), ("x",)]))
+    assert list(pool.map(int, [("2",)])) == [2]
+
+
+def test_a_dead_worker_is_a_clear_error():
+    with pytest.raises(SiruosError, match="worker process died"), open_pool(2) as pool:
+        list(pool.map(os._exit, [(1,)]))
+
+
+def test_an_interrupt_does_not_wait_for_running_tasks():
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt), open_pool(2) as pool:
+        for _ in pool.map(time.sleep, [(300,), (0,)], ordered=False):
+            raise KeyboardInterrupt
+    assert time.monotonic() - start < 200
+
+
+def test_workers_end_with_their_parent():
+    script = """
+import time
+from siruos.parallel import open_pool
+with open_pool(2) as pool:
+    for _ in pool.map(time.sleep, [(300,), (0,)], ordered=False):
+        print("started", flush=True)
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as parent:
+        assert parent.stdout.readline() == b"started\n"
+        parent.kill()
+        # The workers hold the same pipe, so it only ends when they have.
+        assert parent.communicate(timeout=120)[0] == b""
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        for address in f"127.0.0.1:{unused.getsockname()[1]}", "127.0.0.1":
+            with pytest.raises(SiruosError, match="Cannot join"), open_pool(ray_address=address):
+                pass
