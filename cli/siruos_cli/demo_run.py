@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from dataclasses import replace
 
 from siruos.options import Options
 from siruos_producers import Source
@@ -103,4 +104,4 @@ def _follow(
                 # Windows are on another topic, and may come just after the last status.
                 feed.read(UPDATE_SECONDS / 2)
                 break
-    return overview.summary(time.time(), whole=True)
+    return replace(overview.summary(time.time(), whole=True), events_per_second=0)

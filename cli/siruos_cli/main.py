@@ -1,7 +1,6 @@
 """The `siruos` command: finds subcommands, and turns users' mistakes into short errors."""
 
 import importlib
-import importlib.util
 import sys
 from typing import Annotated, Any
 
@@ -64,8 +63,6 @@ def build(names: tuple[str, ...] = COMMANDS) -> TyperGroup:
     app = typer.Typer(rich_markup_mode=None, add_completion=False, context_settings=_HELP)
     app.callback(invoke_without_command=True)(_root)
     for name in names:
-        if not importlib.util.find_spec(f"siruos_cli.{name}"):
-            continue
         module = importlib.import_module(f"siruos_cli.{name}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name, no_args_is_help=True)

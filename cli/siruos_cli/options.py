@@ -55,6 +55,14 @@ Categorical = Annotated[
         "--categorical", metavar="FIELD", help="Read this field's numbers as codes. Repeatable."
     ),
 ]
+Numeric = Annotated[
+    list[str] | None,
+    Option(
+        "--numeric",
+        metavar="FIELD",
+        help="Use this field's numbers even if they look like ids or timestamps. Repeatable.",
+    ),
+]
 Ignore = Annotated[
     list[str] | None,
     Option("--ignore", metavar="FIELD", help="Keep this field from the learners. Repeatable."),
@@ -69,6 +77,13 @@ Limit = Annotated[
 LabelDelay = Annotated[
     int,
     Option("--label-delay", min=0, metavar="ROWS", help="Give each label this many rows late."),
+]
+Jobs = Annotated[
+    int | None,
+    Option("--jobs", min=1, metavar="N", help="Processes at a time. Default: one for each core."),
+]
+RayAddress = Annotated[
+    str | None, Option("--ray-address", metavar="HOST:PORT", help="Run on this Ray cluster.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs to read.")]
 LogLevel = Annotated[

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from siruos.text import visible
+
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
     from rich.table import Table
 
 
-def safe(value: object) -> str:
-    """Spell out whatever a terminal would act on: escapes, line breaks, direction marks."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+safe = visible
 
 
 def _safe_lines(text: str) -> str:

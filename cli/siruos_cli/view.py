@@ -93,8 +93,12 @@ def lines(summary: Summary) -> Iterator[str]:
         yield safe(f"{clock} {warning}")
 
 
+def _rare_class(scores: dict[str, Any]) -> dict[str, Any]:
+    return next((c for c in scores["per_class"] if c["label"] == scores["rare_class"]), {})
+
+
 def _figures(scores: dict[str, Any]) -> list[str]:
-    rare = next((c for c in scores["per_class"] if c["label"] == scores["rare_class"]), {})
+    rare = _rare_class(scores)
     values = scores["macro_f1"], scores["g_mean"], rare.get("precision"), rare.get("recall")
     return [score(value) for value in values]
 
@@ -103,7 +107,7 @@ def _traffic(summary: Summary) -> str:
     counts = summary.counts
     parts = [
         _count(counts["events"], "event"),
-        f"{summary.events_per_second:,.0f} a second",
+        *([f"{summary.events_per_second:,.0f} a second"] if summary.events_per_second else []),
         f"lag {counts['lag']:,}",
         _count(counts["dead_letters"], "dead letter"),
         *(f"{counts[name]:,} {text}" for name, text in OPTIONAL_COUNTS.items() if counts[name]),
@@ -114,12 +118,11 @@ def _traffic(summary: Summary) -> str:
 def _scope(summary: Summary) -> str:
     if summary.baseline is None:
         return "Scores appear when the first window of labels closes."
-    rows, rare = summary.baseline["rows"], summary.baseline["rare_class"]
-    support = sum(c["support"] for c in summary.baseline["per_class"] if c["label"] == rare)
-    return (
-        f"Scored on {rows:,} labels. Precision and recall are for the rarest class, "
-        f"{rare} ({support / rows:.1%})."
-    )
+    rows, rare = summary.baseline["rows"], _rare_class(summary.baseline)
+    if len(summary.baseline["per_class"]) < 2 or not rare:
+        return f"Over {rows:,} labels, all of one class."
+    which = f"{rare['label']} ({100 * rare['support'] / rows:.3g}% of them)"
+    return f"Over {rows:,} labels. Precision and recall are for class {which}."
 
 
 def _sparkline(values: list[float | None]) -> str:

@@ -46,7 +46,10 @@ class Cluster:
 
     def __init__(self, settings: Mapping[str, str]) -> None:
         remember(settings)
-        self._settings = {"bootstrap.servers": DEFAULT_SERVERS, **_canonical(settings)}
+        self._settings: dict[str, str] = {
+            "bootstrap.servers": DEFAULT_SERVERS,
+            **_canonical(settings),
+        }
 
     @classmethod
     def load(cls, bootstrap_servers: str | None = None, config_file: Path | None = None) -> Self:
@@ -75,6 +78,11 @@ class Cluster:
             for key, value in self._settings.items()
             if key.startswith(_REGISTRY)
         }
+
+    def without(self, setting: str) -> Self:
+        """The same cluster, less what the user gave for this setting, for any kind of client."""
+        names = {role + setting for role in ("", *_ROLES)}
+        return type(self)({k: v for k, v in self._settings.items() if k not in names})
 
     def consumer(self, required: Settings, defaults: Settings | None = None) -> Consumer:
         """The user's settings replace `defaults`, and may not contradict `required`."""

@@ -7,6 +7,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
+from siruos.text import visible
 from siruos_schemas.secrets import redact
 
 
@@ -63,7 +64,5 @@ def _spell_out_escapes(_logger: object, _method: str, event: EventDict) -> Event
     for key, value in event.items():
         if isinstance(value, str) and not value.isprintable():
             lines = value.split("\n") if key == "exception" else [value]
-            event[key] = "\n".join(
-                line if line.isprintable() else repr(line)[1:-1] for line in lines
-            )
+            event[key] = "\n".join(map(visible, lines))
     return event

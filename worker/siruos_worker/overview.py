@@ -78,7 +78,7 @@ class Overview:
         self._statuses[status.partition] = status
 
     def add_metrics(self, metrics: Metrics, timestamp: int) -> None:
-        tally, baseline = (Tally.from_json(counts) for counts in (metrics.tally, metrics.baseline))
+        tally, baseline = (Tally.from_json(dict(c)) for c in (metrics.tally, metrics.baseline))
         window = _Window(metrics.window, timestamp, tally, baseline, metrics.drifts)
         history = self._histories[metrics.learner]
         recent = history.recent.setdefault(metrics.partition, deque(maxlen=self._windows))
