@@ -28,7 +28,7 @@ def open_source(
 
     `target` names a file's label column, and `seed` picks a generator's rows. Without `download`,
     a dataset that is not in the data folder is an error. Features that match a name or glob in
-    `ignore` are left out.
+    `ignore` keep their names and lose their values.
     """
     name, chosen = split_spec(spec)
     if name in GENERATORS:
@@ -44,7 +44,7 @@ def open_source(
         hint = settings.suggest(name, [*DATASETS, *GENERATORS])
         raise SiruosError(f"There is no file, dataset or generator called {name!r}. {hint}")
     if ignore:
-        source = source.without(Patterns(ignore).match)
+        source = source.ignoring(Patterns(ignore).match)
     return replace(source.head(limit), name=spec)
 
 

@@ -99,6 +99,9 @@ def _slices(source: Source, step: int) -> Iterator[tuple[Iterable[Any], list[Any
     """The features and labels of up to `step` rows at a time."""
     row = None
     for batch in source:
+        batch = batch.drop_columns([each.name for each in batch.schema if each.type == pa.null()])
+        if batch.num_columns == 1:
+            raise SiruosError("--ignore leaves no feature to send.")
         row = row or _row_type(batch.schema.names[:-1])
         for start in range(0, len(batch), step):
             *features, labels = map(pa.Array.to_pylist, batch.slice(start, step).columns)

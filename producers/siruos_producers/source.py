@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from siruos.errors import SiruosError
-
 BATCH_ROWS = 16_384
 
 
@@ -45,14 +43,15 @@ class Source:
         limit = min(limit, self.limit or limit)
         return replace(self, limit=limit, rows=self.rows and min(self.rows, limit))
 
-    def without(self, unwanted: Callable[[str], bool]) -> "Source":
-        """The same rows, less the features whose names are unwanted."""
+    def ignoring(self, unwanted: Callable[[str], bool]) -> "Source":
+        """The same columns, with Arrow's null type for the features whose names are unwanted."""
 
         def read() -> Iterator[pa.RecordBatch]:
             for batch in self.read():
-                if not (kept := [name for name in batch.schema.names[:-1] if not unwanted(name)]):
-                    raise SiruosError("--ignore leaves no field to learn from.")
-                yield batch.select([*kept, self.target])
+                for index, name in enumerate(batch.schema.names[:-1]):
+                    if unwanted(name):
+                        batch = batch.set_column(index, name, pa.nulls(len(batch)))
+                yield batch
 
         return replace(self, read=read)
 

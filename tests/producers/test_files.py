@@ -79,6 +79,7 @@ SAVED_OTHERWISE = {
     "unit": CLEAN.replace("31", "31 years").replace("45", "45 years"),
     "exponents": CLEAN.replace("1234.5", "1.2345E+03").replace("31", "31.0"),
     "spreadsheet error": CLEAN.replace(",,", ",#DIV/0!,"),
+    "a dot after a label": CLEAN.replace("false,no", "false,no."),
     "dash": CLEAN.replace(",,", ",-,"),
     "letter case": CLEAN.replace("true", "TRUE").replace("false,no", "False,No"),
 }
@@ -153,8 +154,14 @@ def test_a_limit_reads_no_further_than_it_must(opened, small_chunks):
     assert source.rows == len(source.table()) == 30
 
 
-def test_ignored_features_are_left_out(read):
-    assert list(read(CLEAN, ignore=["a*", "member"])[0]) == ["city", "fraud"]
+def test_ignored_features_lose_their_values(read):
+    assert list(read(CLEAN, ignore=["a*", "member"])[0].values()) == [
+        None,
+        None,
+        "Paris",
+        None,
+        "no",
+    ]
 
 
 ARFF = """\
@@ -206,7 +213,7 @@ def test_objects_keyed_by_ids_can_be_ignored(read):
     content = "\n".join(json.dumps({"x": 1, "by": {n: 1}, "label": 0}) for n in range(5000))
     with pytest.raises(SiruosError, match=r"limit of 2,000 fields.*'by'"):
         read(content, "rows.jsonl")
-    assert len(read(content, "rows.jsonl", ignore=["by"])) == 5000
+    assert read(content, "rows.jsonl", ignore=["by"]) == [{"by": None, "x": 1, "label": 0}] * 5000
 
 
 def test_parquet_keeps_its_types_as_far_as_json_can(tmp_path):
@@ -240,7 +247,7 @@ BAD = [
     ("a.csv", "x,y\n", "no rows"),
     ("a.csv", "x y\n1 2\n", "comma, semicolon, tab"),
     ("a.csv", "x,x,y\n1,2,0\n", "two columns are called 'x'"),
-    ("a.csv", "x,y\n1,0\n2,0\n3,0,4\n", "line 4 has 3 values, not 2"),
+    ("a.csv", "x,y\n1,0\n2,0\n3,0,4\n", "line 4 should have 2 values, not 3"),
     ("a.csv", 'x,y\n1,0\n2,"no\n3,no\n', "opens on line 3"),
     ("a.csv", "x,y\n1,\n", "'y', is empty"),
     ("a.csv", "y,x\n" + "".join(f"0,{n}.5\n" for n in range(300)), "'x' has too many.*--target"),
@@ -254,12 +261,12 @@ BAD = [
     ("a.arff", CLEAN, "line 1 should be @attribute"),
     ("a.arff", ARFF + "1,10,no\n1,30,no\n", "line 10: '30' does not fit.*'code'"),
     ("a.arff", ARFF + "big,10,no\n", "line 9: 'big' does not fit"),
-    ("a.arff", ARFF + "1,no\n", "line 9 has 2 values, not 3"),
+    ("a.arff", ARFF + "1,no\n", "line 9 should have 3 values, not 2"),
     ("a.arff", ARFF + "{7 1}\n", "index below 3"),
     ("a.jsonl", '{"x": 1, "y": 0}\n{"x": 1,}\n', "line 2 is not valid JSON"),
-    ("a.jsonl", '[{"x": 1, "y": 0}]', "line 1 is not an object"),
+    ("a.jsonl", '[{"x": 1, "y": 0}]', "line 1 begins a JSON array"),
     ("a.jsonl", '{"x":' * 40 + "1" + "}" * 40, "nested deeper"),
-    ("a.jsonl", "[" * 100_000, "nested deeper"),
+    ("a.jsonl", '{"x":' * 100_000, "nested deeper"),
 ]
 
 

@@ -116,7 +116,7 @@ def _cells(number: int, tokens: list[str], zeros: Sequence[str]) -> list[str | N
     cells = [None if token == "?" else _unquote(token) for token in tokens]
     if tokens[0] != "{":
         if len(cells) != len(zeros):
-            raise SiruosError(f"line {number:,} has {len(cells)} values, not {len(zeros)}.")
+            raise SiruosError(f"line {number:,} should have {len(zeros)} values, not {len(cells)}.")
         return cells
     row: list[str | None] = list(zeros)
     try:

@@ -155,11 +155,11 @@ class Survey:
         )
 
     def _text(self) -> Reading:
-        """Categories that differ only in case or Unicode form take their commonest spelling."""
+        """Values that differ in case, Unicode form or a last dot take the commonest spelling."""
         usual: dict[str, str] = {}
         respelled: dict[str, str] = {}
         for value, _ in self._values.most_common() if len(self._values) <= _TRACKED else ():
-            key = unicodedata.normalize("NFKC", value)
+            key = unicodedata.normalize("NFKC", value).removesuffix(".")
             key = key.casefold() if len(key) > 1 else key  # One letter's case is often a code.
             if usual.setdefault(key, value) != value:
                 respelled[value] = usual[key]

@@ -95,8 +95,9 @@ def _split_slowly(first: int, chunk: str, header: Header) -> list[pa.Array]:
         if len(cells) == width - 1 and not header.names[-1]:
             cells.append("")
         if len(cells) < width or any(map(str.strip, cells[width:])):
+            line = first + reader.line_num - 1
             raise SiruosError(
-                f"line {first + reader.line_num - 1:,} has {len(cells)} values, not {width}: "
+                f"line {line:,} should have {width} values, not {len(cells)}: "
                 f"{header.delimiter.join(cells)[:60]!r}"
             )
         rows.append(cells)

@@ -23,18 +23,24 @@ def read_json_lines(
     file: TextFile, target: str | None, limit: int | None, ignore: Sequence[str]
 ) -> Table:
     """The default label is the field called label, or else the first object's last field."""
-    ignored = Patterns(ignore)
+    patterns = Patterns(ignore)
+    skipped: set[str] = set()
+
+    def skip(name: str) -> bool:
+        if patterns.match(name):
+            skipped.add(name)
+        return name in skipped
 
     def read() -> Iterator[Cells]:
         for first, chunk in file.chunks():
             records = [_record(number, line) for number, line in numbered(first, chunk)]
-            flat = Flattener(ignored.match, plain=lambda _: False)
+            flat = Flattener(skip, plain=lambda _: False)
             flat.add_events(records)
             cells = {name: _texts(as_list(column)) for name, column in flat.columns.items()}
-            yield cells | {_ROWS: pa.nulls(len(records))}
+            yield cells | dict.fromkeys([_ROWS, *skipped], pa.nulls(len(records)))
 
     scan = FirstPass(read, limit)
-    names = sorted(scan.surveys)
+    names = sorted(scan.types.keys() - {_ROWS})
     if target is None:
         _, line = next(file.lines())
         record = _record(1, line)
@@ -58,6 +64,8 @@ def _record(number: int, line: str) -> dict[str, Any]:
         if isinstance(record, dict):
             return record
         cause = "is not an object"
+    if line.startswith("["):
+        cause = "begins a JSON array"
     raise SiruosError(f"line {number:,} {cause}. Each line must hold one whole JSON object.")
 
 

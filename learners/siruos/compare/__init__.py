@@ -1,0 +1,1 @@
+"""Many learners on many streams: the runs, their statistics and the report."""
