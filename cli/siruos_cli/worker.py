@@ -1,0 +1,157 @@
+"""`siruos worker`"""
+
+import re
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from siruos_cli import options
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", text)
+    if match is None or not float(match[1]):
+        raise BadParameter(f"{text!r} is not a duration above 0, such as 30, 90s, 15m, 2h or 7d.")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def command(
+    topic: Annotated[str, Option("--topic", metavar="TOPIC", help="The topic of the events.")],
+    name: Annotated[
+        str | None,
+        Option(
+            "--name",
+            metavar="NAME",
+            help="Workers with one name share the partitions, and write to NAME.predictions and "
+            "other topics. Default: the topic.",
+        ),
+    ] = None,
+    bootstrap_servers: options.BootstrapServers = None,
+    kafka_config: options.KafkaConfig = None,
+    schema_registry: Annotated[
+        str | None, Option(metavar="URL", help="Decodes Avro and JSON Schema events.")
+    ] = None,
+    id_field: Annotated[
+        str, Option(metavar="FIELD", help="Identifies an event. Write a nested field as a.b.")
+    ] = "id",
+    id_from_key: Annotated[
+        bool, Option("--id-from-key", help="Take each id from the Kafka key.")
+    ] = False,
+    label_field: Annotated[str, Option(metavar="FIELD", help="Holds the label.")] = "label",
+    categorical: options.Categorical = None,
+    numeric: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD", help="Read this field as a number, however it looks. Repeatable."),
+    ] = None,
+    ignore: options.Ignore = None,
+    label_topic: Annotated[
+        str | None,
+        Option(
+            metavar="TOPIC",
+            help="Join late labels from this topic by id. Name the event topic if its labels "
+            "have other keys than their events.",
+        ),
+    ] = None,
+    label_wait: Annotated[
+        float,
+        Option(parser=_seconds, metavar="TIME", help="How long an event waits for its label."),
+    ] = "7d",  # type: ignore[assignment]
+    max_waiting: Annotated[
+        int, Option(min=1, metavar="EVENTS", help="The most events that wait, in a partition.")
+    ] = 1_000_000,
+    default_label: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="Learn an event as this class when its wait is over."),
+    ] = None,
+    learner: options.Learners = None,
+    seed: options.Seed = 0,
+    window: options.Window = options.WINDOW,
+    start_from: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Start each new partition from this saved model."),
+    ] = None,
+    drop_learner: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Discard the stored models of this learner. Repeatable."),
+    ] = None,
+    skip_expired: Annotated[
+        bool, Option("--skip-expired", help="Resume even if input has expired, and go without it.")
+    ] = False,
+    snapshot_every: Annotated[
+        float,
+        Option(parser=_seconds, metavar="TIME", help="The longest time between snapshots."),
+    ] = "5m",  # type: ignore[assignment]
+    until_idle: Annotated[
+        float | None,
+        Option(min=0, metavar="SECONDS", help="Stop once nothing has come for this long."),
+    ] = None,
+    threads: Annotated[
+        int, Option(min=1, max=256, metavar="N", help="Partitions to learn at once in a backlog.")
+    ] = 1,
+    monitor: Annotated[
+        str | None,
+        Option(
+            metavar="[HOST:]PORT",
+            help="Serve /metrics, /healthz and /readyz. HOST is 127.0.0.1 unless given.",
+        ),
+    ] = None,
+    stall_after: Annotated[
+        float,
+        Option(parser=_seconds, metavar="TIME", help="Fail /healthz when stuck for this long."),
+    ] = "60s",  # type: ignore[assignment]
+    give_up_after: Annotated[
+        float,
+        Option(parser=_seconds, metavar="TIME", help="Exit when Kafka has failed for this long."),
+    ] = "3m",  # type: ignore[assignment]
+    log_level: options.LogLevel = "info",
+) -> None:
+    """Score a topic's events, and learn from their labels.
+
+    Each partition has its own models. Each event gets exactly one prediction from each learner,
+    whatever stops or dies. To share the work, start more workers with the same options.
+    """
+    from siruos.options import Options
+    from siruos_schemas.clients import Cluster
+    from siruos_worker import logs, monitoring
+    from siruos_worker.config import WorkerConfig
+    from siruos_worker.worker import Worker
+
+    logs.configure(log_level)
+    config = WorkerConfig(
+        cluster=Cluster.load(bootstrap_servers, kafka_config),
+        topic=topic,
+        name=name,
+        label_topic=label_topic,
+        id_from_key=id_from_key,
+        schema_registry=schema_registry,
+        options=Options(
+            id_field=id_field,
+            label_field=label_field,
+            categorical=tuple(categorical or ()),
+            numeric=tuple(numeric or ()),
+            ignore=tuple(ignore or ()),
+            window=window,
+            max_waiting=max_waiting,
+            label_wait=label_wait,
+            default_label=default_label,
+        ),
+        learners=tuple(learner or ()),
+        seed=seed,
+        start_from=start_from,
+        drop_learners=tuple(drop_learner or ()),
+        skip_expired=skip_expired,
+        until_idle=until_idle,
+        snapshot_every=snapshot_every,
+        stall_after=stall_after,
+        give_up_after=give_up_after,
+        threads=threads,
+    )
+    worker = Worker(config)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: worker.stop())
+    with monitoring.serve(monitor, worker):
+        worker.run()

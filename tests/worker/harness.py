@@ -1,0 +1,244 @@
+"""Fill topics, run workers in threads or processes, and read what they publish."""
+
+import json
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewTopic
+
+from siruos.options import Options
+from siruos_schemas.clients import Cluster
+from siruos_worker.catalogue import Catalogue, Place
+from siruos_worker.config import WorkerConfig
+from siruos_worker.ranges import read_range
+from siruos_worker.transactions import send
+from siruos_worker.worker import Worker
+
+ROOT = Path(__file__).parents[2]
+LEARNER = "siruos:groups=2"
+WINDOW = 100
+
+
+def wait_for(condition: Callable[[], Any], what: str, seconds: float = 180) -> Any:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {seconds} s for {what}")
+        time.sleep(0.05)
+    return result
+
+
+def events(start: int, stop: int) -> Iterator[dict[str, Any]]:
+    """Payments, of which about a tenth are fraud. The same range gives the same events."""
+    draw = random.Random(start)
+    for number in range(start, stop):
+        amount, country = draw.uniform(0, 100), draw.choice(("de", "fr", "pl", "us"))
+        fraud = (amount > 85 and country != "us") != (draw.random() < 0.02)
+        yield {
+            "id": number,
+            "amount": round(amount, 2),
+            "buyer": {"age": draw.randrange(18, 90), "country": country},
+            "label": "fraud" if fraud else "ok",
+        }
+
+
+def split_label(event: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """An event without its label, and that label as a late one."""
+    unlabelled = {key: value for key, value in event.items() if key != "label"}
+    return unlabelled, {"id": event["id"], "label": event["label"]}
+
+
+class Kafka:
+    """A cluster, as a test uses it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.catalogue = Catalogue(cluster, "tests")
+        self.cluster, self.admin = cluster, self.catalogue.admin
+        self.producer = cluster.producer({"enable.idempotence": True})
+
+    def create(self, topic: str, partitions: int = 1, **settings: object) -> None:
+        config = {key.replace("_", "."): str(value) for key, value in settings.items()}
+        self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
+        wait_for(lambda: self.partitions(topic), f"{topic} to be listed")
+
+    def delete(self, *topics: str) -> None:
+        for answer in self.admin.delete_topics(list(topics)).values():
+            answer.result()
+        wait_for(lambda: not any(map(self.partitions, topics)), "the deletion")
+
+    def delete_all(self, prefix: str) -> None:
+        self.delete(*(t for t in self.admin.list_topics(timeout=60).topics if t.startswith(prefix)))
+
+    def partitions(self, topic: str) -> int:
+        found = self.catalogue.survey([topic]).result()
+        return found[topic].partitions if found else 0
+
+    def offsets(self, topic: str, partition: int = 0) -> range:
+        return self.catalogue.offsets(Place(topic, partition))
+
+    def truncate(self, topic: str, offset: int = -1, partition: int = 0) -> None:
+        position = TopicPartition(topic, partition, offset)
+        self.admin.delete_records([position])[position].result()
+
+    def fill(self, topic: str, messages: Iterable[Any], **options: Any) -> None:
+        """Objects are keyed by their id. Bytes and None go as they are."""
+        for message in messages:
+            if isinstance(message, dict):
+                key = str(message["id"]) if "id" in message else None
+                send(self.producer, topic, orjson.dumps(message), key, **options)
+            else:
+                send(self.producer, topic, message, **options)
+        self.producer.flush()
+
+    def messages(self, topic: str) -> Iterator[Any]:
+        """What a read_committed consumer sees, one partition after another."""
+        for partition in range(self.partitions(topic)):
+            yield from read_range(self.catalogue, Place(topic, partition))
+
+    def read(self, topic: str) -> list[Any]:
+        return [orjson.loads(message.value()) for message in self.messages(topic)]
+
+    def config(self, topic: str, **changes: Any) -> WorkerConfig:
+        defaults = {
+            "cluster": self.cluster,
+            "learners": (LEARNER,),
+            "options": Options(window=WINDOW),
+            "until_idle": 0,
+        }
+        return WorkerConfig(topic=topic, **defaults | changes)
+
+    def work(self, topic: str, **changes: Any) -> Worker:
+        """Run a worker until it has caught up."""
+        worker = Worker(self.config(topic, **changes))
+        worker.run()
+        return worker
+
+    @contextmanager
+    def running(self, topic: str, **changes: Any) -> Iterator[Worker]:
+        worker = Worker(self.config(topic, **{"until_idle": None} | changes))
+        with ThreadPoolExecutor(1) as executor:
+            outcome = executor.submit(worker.run)
+            try:
+                yield worker
+            finally:
+                worker.stop()
+                outcome.result()
+
+    def committed(self, name: str, topic: str) -> list[int]:
+        """The group's offset in each partition, not waiting for open transactions."""
+        settings = {"group.id": f"siruos.{name}", "isolation.level": "read_uncommitted"}
+        consumer = self.cluster.consumer(settings)
+        try:
+            asked = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
+            return [max(position.offset, 0) for position in consumer.committed(asked, 60)]
+        finally:
+            consumer.close()
+
+    def differences(self, name: str, reference: str) -> "Differences":
+        """Compare all that two applications published, byte for byte."""
+        identities = {
+            "predictions": ("partition", "offset", "learner"),
+            "metrics": ("partition", "window", "learner"),
+            "dead-letters": ("partition", "offset", "reason"),
+        }
+        totals: Counter[str] = Counter()
+        for suffix, fields in identities.items():
+            expected = dict(self._digests(f"{reference}.{suffix}", fields))
+            totals["expected"] += len(expected)
+            for identity, digest in self._digests(f"{name}.{suffix}", fields):
+                wanted = expected.pop(identity, None)
+                if wanted != digest:
+                    totals["repeated" if wanted is None else "different"] += 1
+            totals["lost"] += len(expected)
+        return Differences(*(totals[field] for field in Differences._fields))
+
+    def assert_as_unbroken(self, topic: str, **changes: Any) -> None:
+        """The application named after the topic published what one unbroken worker does."""
+        self.work(topic, name=f"{topic}-unbroken", **changes)
+        found = self.differences(topic, f"{topic}-unbroken")
+        assert found.expected and not found.faults, found
+
+    def _digests(self, topic: str, fields: tuple[str, ...]) -> Iterator[tuple[int, int]]:
+        for message in self.messages(topic):
+            content = orjson.loads(message.value())
+            identity = repr([content[field] for field in fields])
+            yield hash(identity), hash((message.key(), message.value()))
+
+
+class Differences(NamedTuple):
+    expected: int
+    lost: int
+    repeated: int
+    different: int
+
+    @property
+    def faults(self) -> int:
+        return self.lost + self.repeated + self.different
+
+
+def quick_failover(seconds: int = 3) -> dict[str, str]:
+    """Client settings with which the group gives up on a silent worker sooner."""
+    return {
+        "SIRUOS_CLIENT_SESSION_TIMEOUT_MS": str(1000 * seconds),
+        "SIRUOS_CLIENT_TRANSACTION_TIMEOUT_MS": str(1000 * seconds),
+        "SIRUOS_CLIENT_HEARTBEAT_INTERVAL_MS": "300",
+    }
+
+
+class Process:
+    """`siruos worker` in a process of its own, under the launcher that injects faults."""
+
+    def __init__(self, log: Path, arguments: Iterable[object], env: dict[str, str]) -> None:
+        self.log = log
+        with log.open("wb") as file:
+            self.popen = subprocess.Popen(
+                [sys.executable, "-m", "tests.worker.launcher", "worker", *map(str, arguments)],
+                cwd=ROOT,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=file,
+                text=True,
+                bufsize=1,
+            )
+
+    def arm(self, fault: signal.Signals, step: str) -> None:
+        """Have the worker send itself a signal when it next comes to a step."""
+        assert self.popen.stdin
+        print(fault.name, step, file=self.popen.stdin)
+
+    def struck(self) -> int:
+        """How many armed faults have happened."""
+        return len(self.logged("Fault"))
+
+    def logged(self, start: str) -> list[dict[str, Any]]:
+        lines = self.log.read_text().splitlines(keepends=True)
+        records = [json.loads(line) for line in lines if line[0] == "{" and line[-1] == "\n"]
+        return [record for record in records if record["event"].startswith(start)]
+
+    def owned(self) -> set[int]:
+        owned: set[int] = set()
+        for record in self.logged("Ga"):
+            change = owned.update if "Gained" in record["event"] else owned.difference_update
+            change(record["partitions"])
+        return owned
+
+    def stop(self) -> None:
+        """Send SIGTERM, and expect a clean exit."""
+        self.popen.terminate()
+        assert self.popen.wait(120) == 0, self.log.read_text()[-3000:]
+
+    def kill(self) -> None:
+        self.popen.kill()
+        self.popen.communicate()

@@ -1,0 +1,109 @@
+"""Runs the `siruos` command with Kafka clients that can bring a fault down on their process.
+
+A line `SIGNAL STEP` on standard input arms a fault. SABOTAGE=fencing or SABOTAGE=replay takes
+that safeguard out of the worker, to show that the fault test notices.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from siruos_cli.main import main
+from siruos_schemas.clients import Cluster
+from siruos_worker.recovery import Recovery
+from siruos_worker.snapshots import SnapshotStore
+
+COMMIT_STEPS = (
+    "before-begin",
+    "after-begin",
+    "amid-output",
+    "before-offsets",
+    "after-offsets",
+    "amid-commit",
+    "after-commit",
+)
+SNAPSHOT_STEPS = ("before-upload", "amid-upload", "after-upload", "before-trim", "after-trim")
+RESTORE_STEPS = ("before-download", "after-download")
+
+armed: dict[str, signal.Signals] = {}
+
+
+def reach(step: str, delay: float = 0) -> None:
+    if fault := armed.pop(step, None):
+        os.write(2, json.dumps({"event": "Fault", "step": step}).encode() + b"\n")
+        if delay:
+            threading.Timer(delay, os.kill, (os.getpid(), fault)).start()
+        else:
+            signal.raise_signal(fault)
+
+
+def around(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+    def stepped(*arguments: Any, **options: Any) -> Any:
+        reach(f"before-{name}")
+        result = call(*arguments, **options)
+        reach(f"after-{name}")
+        return result
+
+    return stepped
+
+
+class FaultyProducer:
+    def __init__(self, producer: Any, cluster: Cluster, required: dict[str, Any]) -> None:
+        self._producer, self._cluster = producer, cluster
+        self._id = required.get("transactional.id")
+        self._midway = "amid-output" if self._id else "amid-upload" if required else "never"
+        self.begin_transaction = around("begin", producer.begin_transaction)
+        self._send_offsets = around("offsets", producer.send_offsets_to_transaction)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._producer, name)
+
+    def produce(self, *arguments: Any, **options: Any) -> None:
+        self._producer.produce(*arguments, **options)
+        if self._midway in armed:
+            self._producer.flush(10)
+            reach(self._midway)
+
+    def send_offsets_to_transaction(self, offsets: Any, membership: Any, timeout: float) -> None:
+        if os.environ.get("SABOTAGE") == "fencing":
+            outsider = self._cluster.consumer({"group.id": self._id.rpartition(".")[0]})
+            membership = outsider.consumer_group_metadata()
+            outsider.close()
+        if "before-offsets" in armed or "after-offsets" in armed:
+            self._producer.flush(10)
+        self._send_offsets(offsets, membership, timeout)
+
+    def commit_transaction(self, timeout: float) -> None:
+        reach("amid-commit", delay=0.001)
+        self._producer.commit_transaction(timeout)
+        reach("after-commit")
+
+
+def listen() -> None:
+    for line in open(0, closefd=False):  # noqa: SIM115
+        name, step = line.split()
+        armed[step] = signal.Signals[name]
+
+
+def skip_replay(recovery: Recovery, *arguments: Any) -> Any:
+    partition = real_open(recovery, *arguments)
+    partition.position = partition.checkpoint().offset
+    return partition
+
+
+if __name__ == "__main__":
+    real_producer, real_open = Cluster.producer, Recovery.open
+    Cluster.producer = lambda cluster, required=None, defaults=None: FaultyProducer(
+        real_producer(cluster, required, defaults), cluster, required or {}
+    )
+    for method in ("upload", "trim", "download"):
+        setattr(SnapshotStore, method, around(method, getattr(SnapshotStore, method)))
+    if os.environ.get("SABOTAGE") == "replay":
+        Recovery.open = skip_replay
+    threading.Thread(target=listen, daemon=True).start()
+    sys.argv[0] = "siruos"
+    main()

@@ -1,0 +1,183 @@
+"""The partitions that the group has given to this worker, from assignment to loss."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+import structlog
+
+from siruos_worker.catalogue import Catalogue, Place, Survey, TopicInfo
+from siruos_worker.checkpoints import Checkpoint, Checkpoints, Role
+from siruos_worker.config import WorkerConfig
+from siruos_worker.feed import Feed
+from siruos_worker.merge import Merge
+from siruos_worker.models import Models
+from siruos_worker.outputs import Outputs
+from siruos_worker.partition import Partition
+from siruos_worker.provision import embedded_topics, provision
+from siruos_worker.records import Decoder
+from siruos_worker.recovery import Recovery
+from siruos_worker.snapshots import SnapshotStore
+
+log = structlog.get_logger()
+
+SURVEY_SECONDS = 5
+
+
+class Assignment:
+    """Rebalance callbacks only take notes. The loop opens partitions later, one at a time.
+
+    Closing a partition drops its models and its uncommitted output. Whoever opens it next
+    computes both again from the checkpoint.
+    """
+
+    def __init__(
+        self,
+        config: WorkerConfig,
+        catalogue: Catalogue,
+        store: SnapshotStore,
+        models: Models,
+        decoder: Decoder,
+    ) -> None:
+        self._config, self._catalogue, self._decoder = config, catalogue, decoder
+        self.feed = Feed(config.cluster, config.topics.group)
+        self._checkpoints = Checkpoints(catalogue, config.topics, self.feed.consumer)
+        self._recovery = Recovery(config, catalogue, self._checkpoints, store, models, decoder)
+        self.topics = self._provision()
+        self._survey: Survey | None = None
+        self._surveyed = time.monotonic()
+
+        self._owned: set[Place] = set()
+        self._located: dict[Place, tuple[Checkpoint | None, Checkpoint]] = {}
+        self.partitions: dict[Place, Partition] = {}
+        self.merge: Merge | None = None
+        self.changed = time.monotonic()
+        self.membership: object | None = None
+        """Proof of the generation in which the group gave this worker what it owns."""
+        self._no_membership = self.feed.consumer.consumer_group_metadata()
+
+    def join(self) -> None:
+        self.feed.subscribe(self._config.log, self._gain, self._lose)
+
+    def leave(self) -> None:
+        self.close_all()
+        self.feed.consumer.close()
+
+    @property
+    def settled(self) -> bool:
+        """Whether the worker is in the group, and has opened all that it owns."""
+        opened = len(self.partitions) == len(self._owned) and not self._merge_due
+        return self.membership is not None and opened
+
+    def open_next(self) -> Partition | None:
+        """Open one partition if any is waiting, or else the merge if that is."""
+        if unopened := sorted(self._owned - self.partitions.keys()):
+            if unopened[-1].partition >= self.topics[self._config.log].partitions:
+                self.topics = self._provision()
+            if unknown := [place for place in unopened if place not in self._located]:
+                self._located |= self._locate(dict.fromkeys(unknown, "model"))
+            place = unopened[0]
+            outputs = Outputs(self._config, self.topics[self._config.topics.predictions].partitions)
+            partition = self._recovery.open(place, *self._located.pop(place), outputs)
+            self.partitions[place] = partition
+            self.feed.start(place, partition.position)
+            self.changed = time.monotonic()
+            return partition
+        if self._merge_due:
+            sides: tuple[Role, Role] = ("events", "labels")
+            roles = {
+                Place(topic, number): role
+                for topic, role in zip(self._config.sources, sides, strict=False)
+                for number in range(self.topics[topic].partitions)
+            }
+            count = self.topics[self._config.log].partitions
+            self.merge = Merge(self._config, self._decoder, self._locate(roles), count)
+            self.changed = time.monotonic()
+        return None
+
+    def close_all(self) -> None:
+        self._close(self._owned)
+
+    def close_outdated(self) -> None:
+        """After a failed commit, close whatever the group's offsets now disagree with."""
+        sides = self.merge.sides if self.merge else {}
+        believed = {place: each.committed for place, each in (self.partitions | sides).items()}
+        if believed and not self._config.embedded:
+            actual = self._checkpoints.committed(believed)
+            outdated = [place for place in believed if actual[place] != believed[place]]
+            self._close(self._merger if place in sides else place for place in outdated)
+
+    def watch_topics(self) -> bool:
+        """Notice topics that are deleted, re-created or grown. True when the cluster answered."""
+        config = self._config
+        if self._survey is None:
+            if not config.embedded and time.monotonic() - self._surveyed > SURVEY_SECONDS:
+                self._survey = self._catalogue.survey({*config.sources, config.log})
+            return False
+        if not self._survey.done():
+            return False
+        survey, self._survey, self._surveyed = self._survey, None, time.monotonic()
+        found = survey.result()
+        if any(
+            topic not in found or not found[topic].same_log(self.topics[topic])
+            for topic in (*config.sources, config.log)
+        ):
+            self.reopen()
+        else:
+            self.topics |= found
+        return True
+
+    def reopen(self) -> None:
+        """Go back to the checkpoints, where whatever has changed is checked and explained."""
+        self.close_all()
+        self.topics = self._provision()
+
+    def lag(self, partition: Partition) -> int:
+        """Offsets left to publish. Partition 0 also answers for those that are left to merge."""
+        lag = self.feed.lag(partition.place, partition.published)
+        if self.merge and partition.place == self._merger:
+            lag += self.merge.lag()
+        return lag
+
+    @property
+    def _merger(self) -> Place:
+        return Place(self._config.log, 0)
+
+    @property
+    def _merge_due(self) -> bool:
+        return bool(self._config.label_topic) and self._merger in self._owned and not self.merge
+
+    def _provision(self) -> dict[str, TopicInfo]:
+        return (embedded_topics if self._config.embedded else provision)(
+            self._catalogue.admin, self._config
+        )
+
+    def _locate(
+        self, roles: Mapping[Place, Role]
+    ) -> dict[Place, tuple[Checkpoint | None, Checkpoint]]:
+        return self._recovery.locate(roles, self.topics)
+
+    def _gain(self, numbers: list[int]) -> None:
+        self._owned.update(Place(self._config.log, number) for number in numbers)
+        # A consumer that has lost its session gives blank metadata, which Kafka does not fence.
+        membership = self.feed.consumer.consumer_group_metadata()
+        self.membership = None if membership == self._no_membership else membership
+        self.changed = time.monotonic()
+        if numbers:
+            log.info("Gained partitions", partitions=sorted(numbers))
+
+    def _lose(self, numbers: list[int]) -> None:
+        places = {Place(self._config.log, number) for number in numbers}
+        self._close(places)
+        self._owned -= places
+        self.membership = None
+        if numbers:
+            log.info("Gave up partitions", partitions=sorted(numbers))
+
+    def _close(self, places: Iterable[Place]) -> None:
+        for place in places:
+            self.feed.forget(place)
+            self._located.pop(place, None)
+            self.partitions.pop(place, None)
+            if self.merge and place == self._merger:
+                self.merge.feed.consumer.close()
+                self.merge = None

@@ -1,0 +1,93 @@
+"""What the cluster says of its topics."""
+
+import time
+from collections.abc import Collection
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
+from confluent_kafka import TopicPartition as Position
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
+from siruos_schemas.clients import Cluster
+from siruos_worker.errors import REQUEST_SECONDS, outcome, raise_if_lasting
+
+_EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+
+
+class Place(NamedTuple):
+    """One partition of one topic."""
+
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"partition {self.partition} of {self.topic}"
+
+
+class TopicInfo(NamedTuple):
+    id: str
+    partitions: int
+    leaderless: frozenset[int] = frozenset()
+
+    def same_log(self, other: "TopicInfo") -> bool:
+        return (self.id, self.partitions) == (other.id, other.partitions)
+
+
+class Survey:
+    """A request to describe topics, which can be left to finish in the background."""
+
+    def __init__(self, admin: AdminClient, topics: Collection[str]) -> None:
+        self._answers: dict[str, Future[Any]] = admin.describe_topics(
+            TopicCollection(list(topics)), request_timeout=REQUEST_SECONDS
+        )
+
+    def done(self) -> bool:
+        return all(answer.done() for answer in self._answers.values())
+
+    def result(self) -> dict[str, TopicInfo]:
+        """The topics that exist."""
+        found = {}
+        for topic, answer in self._answers.items():
+            try:
+                description = outcome(answer)
+            except KafkaException as failure:
+                raise_if_lasting(failure.args[0], f"describe the topic {topic}")
+                if failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise
+            else:
+                parts = description.partitions
+                leaderless = frozenset(part.id for part in parts if part.leader is None)
+                found[topic] = TopicInfo(str(description.topic_id), len(parts), leaderless)
+        return found
+
+
+class Catalogue:
+    """Asks a cluster about its topics. Making one fails within seconds if no broker answers."""
+
+    def __init__(self, cluster: Cluster, group: str) -> None:
+        self.cluster, self.group = cluster, group
+        self.admin = cluster.connect()
+
+    def survey(self, topics: Collection[str]) -> Survey:
+        return Survey(self.admin, topics)
+
+    def offsets(self, place: Place) -> range:
+        """The offsets that a partition still holds, those of open transactions included."""
+        deadline = time.monotonic() + 2
+        while True:
+            try:
+                return range(self._offset(place, _EARLIEST), self._offset(place, _LATEST))
+            except KafkaException:
+                # A partition that is new, or has a new leader, is ready within moments.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def _offset(self, place: Place, which: OffsetSpec) -> int:
+        (answer,) = self.admin.list_offsets(
+            {Position(*place): which},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=REQUEST_SECONDS,
+        ).values()
+        return int(outcome(answer).offset)

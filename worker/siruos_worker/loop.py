@@ -1,0 +1,238 @@
+"""The worker's loop: read, learn, commit, and now and then snapshot and report."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import structlog
+from confluent_kafka import KafkaException
+
+from siruos.errors import SiruosError
+from siruos_worker.assignment import Assignment
+from siruos_worker.catalogue import Catalogue
+from siruos_worker.config import WorkerConfig
+from siruos_worker.errors import describe, raise_if_lasting
+from siruos_worker.feed import DisplacedError, Run
+from siruos_worker.merge import STEP
+from siruos_worker.models import Models
+from siruos_worker.records import Decoder
+from siruos_worker.reporter import Reporter
+from siruos_worker.schema_registry import RegistryDecoder, RegistryUnavailable
+from siruos_worker.snapshots import SnapshotStore
+from siruos_worker.snapshotter import Snapshotter
+from siruos_worker.transactions import Transactions
+
+log = structlog.get_logger()
+
+COMMIT_SECONDS = 0.025
+BACKLOG_COMMIT_SECONDS = 0.2
+"""Behind a backlog no event is on time anyway, so commits are rarer."""
+BATCH_SECONDS = 0.05
+MAX_BATCH = 4096
+REPORT_SECONDS = 1
+
+
+class Loop:
+    """Each step gives True once it has done its job, which ends any trouble that it had."""
+
+    def __init__(self, config: WorkerConfig, stop: Event) -> None:
+        self._config, self._stop = config, stop
+        url = {"url": config.schema_registry} if config.schema_registry else {}
+        registry = config.cluster.registry | url
+        decoder = Decoder(RegistryDecoder(registry) if "url" in registry else None)
+        self._models = Models(config)
+        catalogue = Catalogue(config.cluster, config.topics.group)
+        store = SnapshotStore(catalogue, config.topics)
+        self.assignment = Assignment(config, catalogue, store, self._models, decoder)
+        self.reporter = Reporter(config)
+        self._snapshotter = Snapshotter(store, config.snapshot_every)
+        self._transactions = Transactions(config)
+        self._threads = ThreadPoolExecutor(config.threads, "siruos-partitions")
+
+        self.processed = 0
+        self.heartbeat = time.monotonic()
+        self.troubles: dict[str, tuple[float, str]] = {}
+        """By what the worker cannot do: since when, and Kafka's last answer."""
+        self._batch = 64
+        self._cycle = self._last_commit = self._last_message = time.monotonic()
+        self._backlog = self._commit_failed = False
+        self._registry_warned = -float("inf")
+
+    def prepare(self) -> None:
+        """Do what is slow before joining, while no other worker waits for this one."""
+        self._transactions.connect()
+        self._models.compile()
+
+    def run(self) -> None:
+        self.assignment.join()
+        try:
+            while not self._stop.is_set() and not self._idle():
+                self._attempt("describe its topics", self.assignment.watch_topics)
+                self._attempt("open a partition", self._open)
+                self._attempt("read", self._read)
+                self._attempt("commit", self._commit)
+                self._attempt("write a snapshot", self._snapshot)
+                if time.monotonic() - self.reporter.reported > REPORT_SECONDS:
+                    self._report()
+            self._finish()
+        finally:
+            self._snapshotter.close()
+            self._threads.shutdown()
+            self.reporter.close()
+            self.assignment.leave()
+
+    def _attempt(self, task: str, step: Callable[[], bool]) -> bool:
+        done = False
+        try:
+            done = step()
+        except KafkaException as failure:
+            raise_if_lasting(failure.args[0], task)
+            cause = describe(failure.args[0])
+            since, previous = self.troubles.get(task, (time.monotonic(), None))
+            self.troubles = self.troubles | {task: (since, cause)}
+            if cause != previous:
+                log.warning(f"Cannot {task} for now, and will try again", error=cause)
+            if time.monotonic() - since > self._config.give_up_after:
+                raise SiruosError(
+                    f"The worker could not {task} for {self._config.give_up_after:g} seconds. "
+                    f"Kafka answered {cause}. Nothing is lost: start it again when Kafka is back."
+                ) from None
+            time.sleep(0.05)
+        if done and task in self.troubles:
+            self.troubles = {other: kept for other, kept in self.troubles.items() if other != task}
+        self.heartbeat = time.monotonic()
+        return done
+
+    def _open(self) -> bool:
+        if partition := self.assignment.open_next():
+            self.reporter.opened(partition)
+        return True
+
+    def _read(self) -> bool:
+        try:
+            if self._commit_failed:
+                self._serve_group()
+            else:
+                busy = self._merge()
+                wait = 0 if busy else self._cycle + COMMIT_SECONDS - time.monotonic()
+                self._learn(self.assignment.feed.poll(self._batch, max(wait, 0)))
+        except DisplacedError as error:
+            log.warning("Going back to the checkpoints", reason=str(error))
+            self.assignment.reopen()
+        return True
+
+    def _serve_group(self) -> None:
+        """Take part in rebalances, but take on no more output than is waiting already."""
+        feed = self.assignment.feed
+        for run in feed.poll(1, COMMIT_SECONDS):
+            feed.start(run.place, self.assignment.partitions[run.place].position)
+
+    def _merge(self) -> bool:
+        """Whether the merge has more to do at once."""
+        try:
+            moved = self.assignment.merge.step() if self.assignment.merge else 0
+        except RegistryUnavailable as error:
+            self._await_registry(error)
+            return False
+        if moved:
+            self._last_message = time.monotonic()
+        return moved >= STEP
+
+    def _learn(self, runs: list[Run]) -> None:
+        self._cycle = time.monotonic()
+        count = sum(len(run.messages) for run in runs)
+        spread = self._config.threads > 1 and len(runs) > 1 and count == self._batch
+        list((self._threads.map if spread else map)(self._process, runs))
+        self._backlog = False
+        if count:
+            self._last_message = time.monotonic()
+            oldest = min(run.messages[0].timestamp()[1] for run in runs if run.messages)
+            self._backlog = count == self._batch and time.time() - oldest / 1000 > 1
+            # A slow learner gets small batches, so that the loop still comes round often.
+            fitting = int(count * BATCH_SECONDS / (self._last_message - self._cycle + 1e-6))
+            if count == self._batch or fitting < count:
+                self._batch = max(16, min(fitting, 4 * count, MAX_BATCH))
+
+    def _process(self, run: Run) -> None:
+        partition = self.assignment.partitions[run.place]
+        try:
+            partition.process(run.messages, run.end)
+        except RegistryUnavailable as error:
+            self.assignment.feed.start(run.place, partition.position)
+            self._await_registry(error)
+
+    def _await_registry(self, error: RegistryUnavailable) -> None:
+        if time.monotonic() - self._registry_warned > 30:
+            self._registry_warned = time.monotonic()
+            log.warning("Waiting for the Schema Registry", error=str(error))
+        self._stop.wait(0.25)
+
+    def _commit(self) -> bool:
+        assignment = self.assignment
+        if self._backlog and time.monotonic() - self._last_commit < BACKLOG_COMMIT_SECONDS:
+            return False
+        self._backlog = False
+        if self._commit_failed:
+            self._transactions.connect()
+            assignment.close_outdated()
+        if assignment.membership is None:
+            self._commit_failed = bool(assignment.partitions)
+            return not self._commit_failed
+        self._commit_failed = True
+
+        ready = [each for each in assignment.partitions.values() if not each.restoring]
+        for partition in ready:
+            if not partition.anchored:
+                self._snapshotter.anchor(partition)
+        moved = {each: new for each in ready if (new := each.checkpoint()) != each.committed}
+        parcels = [parcel for partition in moved for parcel in partition.outbox]
+        merge = assignment.merge
+        merged = merge.checkpoints() if merge else []
+        if merge:
+            parcels += merge.outbox
+        if moved or merged:
+            self._transactions.commit(parcels, [*moved.values(), *merged], assignment.membership)
+
+        for partition, checkpoint in moved.items():
+            self._snapshotter.trim(partition.committed, checkpoint)
+            self.reporter.committed(partition)
+            self.processed += partition.uncommitted
+            partition.confirm(checkpoint)
+        if merge:
+            merge.confirm(merged)
+        self._commit_failed, self._last_commit = False, time.monotonic()
+        return True
+
+    def _snapshot(self) -> bool:
+        return self._config.embedded or self._snapshotter.tend(self.assignment.partitions.values())
+
+    def _report(self) -> None:
+        assignment = self.assignment
+        lags = {each: assignment.lag(each) for each in assignment.partitions.values()}
+        self.reporter.report(lags, assignment.topics[self._config.log].leaderless)
+
+    def _idle(self) -> bool:
+        assignment, patience = self.assignment, self._config.until_idle
+        quiet = time.monotonic() - max(self._last_message, assignment.changed)
+        return (
+            patience is not None
+            and quiet >= patience
+            and assignment.settled
+            and not self.troubles
+            and not any(map(assignment.lag, assignment.partitions.values()))
+        )
+
+    def _finish(self) -> None:
+        """Commit, snapshot, and commit the pointers. A rebalance may need a second try."""
+
+        def snapshot_all() -> bool:
+            if not self._config.embedded:
+                self._snapshotter.take_all(self.assignment.partitions.values())
+            return True
+
+        self._backlog = False
+        steps = ("commit", self._commit), ("write a snapshot", snapshot_all)
+        while not all(self._attempt(*step) for step in (*steps, steps[0])):
+            self._serve_group()
+        self._report()

@@ -1,0 +1,108 @@
+"""Decide when to snapshot, and keep the upload off the worker's loop."""
+
+import time
+from collections.abc import Collection
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import structlog
+from confluent_kafka import KafkaException
+
+from siruos_worker.checkpoints import Checkpoint, Pointer
+from siruos_worker.errors import describe
+from siruos_worker.partition import Partition
+from siruos_worker.snapshots import SnapshotStore
+
+log = structlog.get_logger()
+
+REPLAY_SECONDS = 5.0
+"""The most work that a successor should have to repeat, over all of this worker's partitions."""
+KEPT = 2
+
+
+class Snapshotter:
+    """Uploads one snapshot at a time, so that at most one copy of a model is in memory."""
+
+    def __init__(self, store: SnapshotStore, every: float) -> None:
+        self._store, self._every = store, every
+        self._executor = ThreadPoolExecutor(1, "siruos-snapshots")
+        self._upload: tuple[Partition, float, Future[Pointer]] | None = None
+        self._trims: list[Future[Any]] = []
+
+    def tend(self, partitions: Collection[Partition]) -> bool:
+        """Collect a finished upload, or start one that is due. False while one is under way."""
+        if self._upload:
+            if self._upload[2].done():
+                self._finish()
+        elif changed := _changed(partitions):
+            oldest = min(changed, key=lambda partition: partition.snapshots[0].timestamp)
+            if time.time() - oldest.snapshots[0].timestamp > self._every:
+                self._begin(oldest)
+            elif sum(partition.replay_seconds for partition in changed) > REPLAY_SECONDS:
+                self._begin(max(changed, key=lambda partition: partition.replay_seconds))
+        return self._upload is None
+
+    def anchor(self, partition: Partition) -> None:
+        """Snapshot now, and trust no earlier snapshot."""
+        self._take(partition)
+        partition.snapshots, partition.anchored = partition.snapshots[:1], True
+
+    def take_all(self, partitions: Collection[Partition]) -> None:
+        """Leave nothing for the next owner to replay."""
+        self._finish()
+        for partition in _changed(partitions):
+            self._take(partition)
+
+    def trim(self, before: Checkpoint | None, after: Checkpoint) -> None:
+        """Delete the chunks that no checkpoint needs, now that `after` is committed."""
+        if after.snapshots and (before is None or before.snapshots != after.snapshots):
+            trim = self._store.trim(after.partition, after.snapshots[-1].first)
+            trim.add_done_callback(_warn_of_failure)
+            self._trims = [*(earlier for earlier in self._trims if not earlier.done()), trim]
+
+    def close(self) -> None:
+        wait(self._trims, timeout=5)
+        self._executor.shutdown(wait=False)
+
+    def _take(self, partition: Partition) -> None:
+        self._finish()
+        self._begin(partition)
+        self._finish()
+
+    def _begin(self, partition: Partition) -> None:
+        place, state = partition.place, partition.get_state()
+        upload = self._executor.submit(
+            self._store.upload, place.partition, partition.position, state
+        )
+        self._upload = partition, partition.replay_seconds, upload
+
+    def _finish(self) -> None:
+        if self._upload:
+            (partition, seconds, upload), self._upload = self._upload, None
+            pointer = upload.result()
+            partition.snapshots = (pointer, *partition.snapshots)[:KEPT]
+            partition.replay_seconds -= seconds
+            log.debug(
+                "Wrote a snapshot",
+                partition=partition.place.partition,
+                offset=pointer.offset,
+                bytes=pointer.size,
+            )
+
+
+def _changed(partitions: Collection[Partition]) -> list[Partition]:
+    return [
+        partition
+        for partition in partitions
+        if partition.anchored
+        and not partition.restoring
+        and partition.position > partition.snapshots[0].offset
+    ]
+
+
+def _warn_of_failure(trim: Future[Any]) -> None:
+    if isinstance(failure := trim.exception(), KafkaException):
+        log.warning(
+            "Cannot trim the snapshot topic, which grows until this works. It needs the Delete ACL",
+            error=describe(failure.args[0]),
+        )
