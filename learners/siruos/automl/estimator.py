@@ -1,0 +1,258 @@
+"""ImbaML as a scikit-learn classifier."""
+
+import dataclasses
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from siruos.automl.arrays import Floats, Indexes
+from siruos.automl.decisions import check_metric
+from siruos.automl.folds import Dataset
+from siruos.automl.model import Model
+from siruos.automl.presets import PRESETS
+from siruos.automl.schema import Schema
+from siruos.automl.search import check_budget
+from siruos.automl.tables import Entry, TableSearch, usual_trials
+from siruos.columns import Column, Flattener
+from siruos.encoder import Patterns
+from siruos.errors import SiruosError
+from siruos.files import replacing
+from siruos.options import MAX_CLASSES
+from siruos.parallel import open_pool
+from siruos.settings import suggest
+
+_SEARCH_SHARE = 0.8
+"""The rest of a time budget is for fitting the chosen models on all rows."""
+_FITTED = ("n_features_in_", "cv_score_", "ignored_")
+
+
+class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Searches for a good classifier of an imbalanced table (Aliev and Muravyov).
+
+    Parameters
+    ----------
+    metric
+        "f1", "balanced_accuracy", "average_precision", "precision" or "recall". With two classes,
+        all but balanced accuracy are those of the rarer. With more, they are means over classes.
+    preset
+        "default" stacks the best of several kinds of model and sets a threshold for the metric.
+        "paper" is the published method, which keeps the best of its five ensembles.
+    trials
+        How many candidates to try. The default is 20, or 70 for "paper", and half of that for a
+        table of over 5 million cells. With only a time budget there is no limit.
+    time_budget
+        Seconds after which to stop. One trial always completes.
+    categorical, ignore
+        Names or glob patterns of columns to read as categories, or to leave out.
+    n_jobs
+        Local threads. None and -1 mean one for each core.
+    ray_address
+        A Ray cluster to run the trials on instead.
+    random_state
+        Without a time budget, the same seed gives the same model on any number of cores.
+
+    Attributes
+    ----------
+    leaderboard_
+        A data frame of the trials, the best first.
+    cv_score_
+        The final model's metric in cross-validation. It was chosen on those folds, so this
+        runs a little high.
+    ignored_
+        The columns that were left out as ids, timestamps or free text.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(500, weights=[0.9], class_sep=2, random_state=0)
+    >>> model = ImbaML(metric="f1", trials=3, random_state=0).fit(X[:400], y[:400])
+    >>> model.score(X[400:], y[400:]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        metric: str = "f1",
+        *,
+        preset: str = "default",
+        trials: int | None = None,
+        time_budget: float | None = None,
+        categorical: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        n_jobs: int | None = None,
+        ray_address: str | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.metric = metric
+        self.preset = preset
+        self.trials = trials
+        self.time_budget = time_budget
+        self.categorical = categorical
+        self.ignore = ignore
+        self.n_jobs = n_jobs
+        self.ray_address = ray_address
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, on_trial: Callable[[Entry], None] | None = None) -> Self:
+        """Search, then fit the best on all rows. `on_trial` is told of each trial as it ends."""
+        started = time.monotonic()
+        check_metric(self.metric)
+        check_budget(self.trials, self.time_budget)
+        if self.preset not in PRESETS:
+            raise SiruosError(f"Unknown preset {self.preset!r}. {suggest(self.preset, PRESETS)}")
+        preset = PRESETS[self.preset]
+        columns, rows, declared = self._columns(X, reset=True)
+        classes, labels = number_classes(y)
+        check_consistent_length(range(rows), labels)
+        declared |= _matches(self.categorical, columns, "categorical")
+        for name in _matches(self.ignore, columns, "ignore"):
+            del columns[name]
+        schema = Schema.infer(columns, declared.__contains__)
+        if not schema.names:
+            raise SiruosError(
+                "No column is left to learn from, once ids, timestamps, free text and empty or "
+                "ignored columns are set aside."
+            )
+        data = Dataset(schema.read(columns, rows), schema.categorical, labels, len(classes))
+
+        trials, deadline = self.trials or usual_trials(preset, data.values.size), math.inf
+        if self.time_budget:
+            deadline = started + _SEARCH_SHARE * self.time_budget
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        jobs = None if self.n_jobs == -1 else self.n_jobs
+        with open_pool(jobs, self.ray_address, threads=True) as pool:
+            search = TableSearch(data, preset, self.metric, pool, seed)
+            limit = self.trials if self.time_budget else trials
+            blend, self.cv_score_, entries = search.run(limit, deadline, on_trial)
+        self.classes_ = classes
+        self.ignored_ = [name for name in columns if name not in schema.names]
+        self.leaderboard_ = pd.DataFrame(entries)
+        self.model_ = Model(schema, blend, classes.tolist(), self.metric, {})
+        return self
+
+    def predict(self, X: Any, *, metric: str | None = None) -> NDArray[Any]:
+        """Classes at the threshold for the search's metric, or for another `metric`."""
+        logs = self._log_probabilities(X)
+        check_metric(metric := metric or self.model_.metric)
+        classes: NDArray[Any] = self.classes_[self.model_.blend.decide(logs, metric)]
+        return classes
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Probabilities with the threshold folded in, so that the largest is the prediction."""
+        logs = self._log_probabilities(X)
+        probabilities: Floats = softmax(logs + self.model_.blend.offsets[self.model_.metric], 1)
+        return probabilities
+
+    def calibrated_proba(self, X: Any) -> Floats:
+        """Probabilities at the classes' true shares. The paper preset gives shares of its vote."""
+        return np.exp(self._log_probabilities(X))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model for `ImbaML.load` and for `--learner imbaml:path=FILE`."""
+        with replacing(path) as file:
+            file.write(self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        check_is_fitted(self, "model_")
+        extras = {name: getattr(self, name) for name in _FITTED} | {
+            "preset": self.preset,
+            "names": list(getattr(self, "feature_names_in_", ())),
+            "leaderboard": self.leaderboard_.to_dict("list"),
+        }
+        return dataclasses.replace(self.model_, estimator=extras).to_bytes()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a saved model. This runs no code from the file."""
+        model = Model.load(path)
+        extras = model.estimator
+        self = cls(model.metric, preset=extras["preset"])
+        vars(self).update({name: extras[name] for name in _FITTED})
+        if extras["names"]:
+            self.feature_names_in_ = np.array(extras["names"], object)
+        self.leaderboard_ = pd.DataFrame(extras["leaderboard"])
+        self.classes_, self.model_ = np.array(model.classes), model
+        return self
+
+    def _log_probabilities(self, X: Any) -> Floats:
+        check_is_fitted(self, "model_")
+        columns, rows, _ = self._columns(X, reset=False)
+        return self.model_.blend.log_probabilities(self.model_.schema.read(columns, rows))
+
+    def _columns(self, X: Any, reset: bool) -> tuple[dict[str, Column], int, set[str]]:
+        """Columns by name, the number of rows, and the columns whose type is categorical."""
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame) and all(frame.shape):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            cells = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+            frame = nw.from_native(pd.DataFrame(cells), eager_only=True)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(frame.shape[1])])
+        frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
+        flattener = Flattener(ignored=lambda _: False, plain=lambda _: True)
+        flattener.add_frame(frame)
+        coded = {name for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}
+        return flattener.columns, len(frame), coded
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.non_deterministic = self.time_budget is not None
+        return tags
+
+
+def _matches(patterns: Sequence[str], names: dict[str, Column], what: str) -> set[str]:
+    found: set[str] = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        matches = set(filter(Patterns([pattern]).match, names))
+        if not matches:
+            raise SiruosError(f"No column matches {what} {pattern!r}. {suggest(pattern, names)}")
+        found |= matches
+    return found
+
+
+def number_classes(y: Any) -> tuple[NDArray[Any], Indexes]:
+    """The sorted classes and each row's index among them, if a search can use this target."""
+    if y is None:
+        raise SiruosError("ImbaML requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    if y.dtype == object:
+        y = pd.Series(y).infer_objects().to_numpy()
+    if missing := pd.isna(y).sum() or (y.dtype.kind == "f" and np.isinf(y).sum()):
+        raise SiruosError(f"The target is missing or infinite in {missing:,} rows. Drop them.")
+    if y.dtype.kind == "f" and np.any(y % 1):
+        raise SiruosError(
+            "Unknown label type: the target holds continuous numbers, not classes. "
+            "Check that it is the right column."
+        )
+    if y.dtype == object and not all(isinstance(label, str) for label in y):
+        raise SiruosError("Unknown label type: the target mixes text with other values.")
+    classes, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    if len(classes) > MAX_CLASSES:
+        raise SiruosError(
+            f"The target has {len(classes):,} different values, and the limit is {MAX_CLASSES} "
+            "classes. Check that it is the right column."
+        )
+    if len(classes) == 1:
+        raise SiruosError(
+            f"The target has only one class, {classes.tolist()[0]!r}, so there is nothing to tell "
+            "it from. Add rows of another class, or check that it is the right column."
+        )
+    if np.count_nonzero(sizes > 1) < 2:
+        raise SiruosError(
+            f"The class {classes.tolist()[sizes.argmin()]!r} has only one row. A search needs two "
+            "classes with at least two rows each: one to learn from and one to check on."
+        )
+    return classes, labels

@@ -1,0 +1,124 @@
+"""Fitted models as plain arrays, whichever library trained them.
+
+Each gives one score per row and class, which grows with the odds of that class. Being arrays,
+they are stored without code, and run without the libraries that trained them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siruos.automl.arrays import Floats, Matrix
+from siruos.automl.trees import LEAF, Tree, sum_leaves
+
+_VOTE_FLOOR = 0.01
+_KERNEL_CELLS = 1 << 19
+
+Product = Callable[[Any, Any], Any]
+
+
+def row_by_row(rows: Matrix, other: Any) -> Any:
+    """A matrix product that rounds each row the same way, whichever rows come with it."""
+    return (rows[:, None, :] @ other)[:, 0, :]
+
+
+@dataclass
+class Trees:
+    """A sum of trees. Its arrays are those of `Tree`, joined."""
+
+    classes: int
+    roots: NDArray[np.int32]
+    first_classes: NDArray[np.int32]
+    """Per tree, the class that its first value adds to. A boosted tree has only that one."""
+    columns: NDArray[np.int32]
+    thresholds: Matrix
+    children: NDArray[np.int32]
+    values: Matrix
+    shares: bool
+    """Whether the sum is each class's share of a vote, and not a score already."""
+
+    @classmethod
+    def join(cls, trees: Sequence[Tree], classes: int, *, shares: bool) -> "Trees":
+        """Trees with one value per node take the classes in turn, or the second of two."""
+        sizes = [len(tree.columns) for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+        columns, thresholds, children, values = map(np.concatenate, zip(*trees, strict=True))
+        children += np.repeat(roots, sizes)
+        firsts = np.zeros_like(roots)
+        if values.shape[1] == 1:
+            firsts[:] = 1 if classes == 2 else np.arange(len(trees)) % classes
+        return cls(classes, roots, firsts, columns, thresholds, children, values, shares)
+
+    def scores(self, rows: Matrix, product: Product = np.matmul) -> Floats:
+        sums: Floats = sum_leaves(
+            rows, self.classes, self.roots, self.first_classes,
+            self.columns, self.thresholds, self.children, self.values,
+        )  # fmt: skip
+        return np.log(sums + _VOTE_FLOOR) if self.shares else sums
+
+    def is_sound(self, width: int) -> bool:
+        """Whether every descent ends and stays inside the arrays. The kernel checks neither."""
+        nodes = len(self.columns)
+        splits = np.flatnonzero(self.columns != LEAF)
+        return bool(
+            self.roots.dtype == self.columns.dtype == self.children.dtype == np.int32
+            and self.thresholds.dtype == self.values.dtype == np.float32
+            and self.columns.shape == self.thresholds.shape == self.children.shape
+            and self.columns.shape == self.values.shape[:-1] == (nodes,)
+            and self.roots.shape == self.first_classes.shape == (len(self.roots),)
+            and self.first_classes.dtype == np.int32
+            and np.all(self.first_classes >= 0)
+            and np.all(self.first_classes <= self.classes - self.values.shape[1])
+            and np.all((self.roots >= 0) & (self.roots < nodes))
+            and np.all((self.columns >= LEAF) & (self.columns < width))
+            and np.all((self.children[splits] > splits) & (self.children[splits] < nodes - 1))
+        )
+
+
+@dataclass
+class Linear:
+    """A linear model."""
+
+    weights: Floats
+    """Columns by classes."""
+    intercepts: Floats
+
+    def scores(self, rows: Matrix, product: Product = np.matmul) -> Floats:
+        scores: Floats = product(rows, self.weights) + self.intercepts
+        return scores
+
+
+@dataclass
+class Kernel:
+    """A support vector machine with a Gaussian kernel."""
+
+    scales: Matrix
+    """What each column is multiplied by. The kernel is exp(-distance²) after that."""
+    vectors: Matrix
+    weights: Floats
+    """Vectors by classes."""
+    intercepts: Floats
+
+    def scores(self, rows: Matrix, product: Product = np.matmul) -> Floats:
+        step = max(1, _KERNEL_CELLS // len(self.vectors))
+        weights = self.weights.astype(np.float32)
+        blocks = (rows[start : start + step] * self.scales for start in range(0, len(rows), step))
+        parts = [product(gaussian(block, self.vectors, product), weights) for block in blocks]
+        scores: Floats = np.concatenate(parts) + self.intercepts
+        return scores
+
+
+def gaussian(first: Matrix, second: Matrix, product: Product = np.matmul) -> Matrix:
+    """exp(-distance²) between all pairs of rows, by one matrix product."""
+    exponents = product(2 * first, second.T)
+    exponents -= np.einsum("ij,ij->i", first, first)[:, None]
+    exponents -= np.einsum("ij,ij->i", second, second)
+    np.clip(exponents, -50, 0, out=exponents)  # Below that lie subnormal numbers, which are slow.
+    result: Matrix = np.exp(exponents, out=exponents)
+    return result
+
+
+Member = Trees | Linear | Kernel
