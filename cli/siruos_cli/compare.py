@@ -51,17 +51,13 @@ def command(
     label_delay: options.LabelDelay = 0,
     target: options.Target = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     ignore: options.Ignore = None,
     download: Annotated[
         bool, Option("--download/--no-download", help="Download datasets that are missing.")
     ] = True,
-    jobs: Annotated[
-        int | None,
-        Option("--jobs", min=1, metavar="N", help="Runs at a time. Default: one for each core."),
-    ] = None,
-    ray_address: Annotated[
-        str | None, Option("--ray-address", metavar="HOST:PORT", help="Run on this Ray cluster.")
-    ] = None,
+    jobs: options.Jobs = None,
+    ray_address: options.RayAddress = None,
     as_json: options.Json = False,
 ) -> None:
     """Compare learners on many streams, with statistics and a report.
@@ -91,7 +87,11 @@ def command(
     for note in opener.notes:
         output.note(note)
 
-    rules = Options(categorical=tuple(categorical or ()), ignore=tuple(ignore or ()))
+    rules = Options(
+        categorical=tuple(categorical or ()),
+        numeric=tuple(numeric or ()),
+        ignore=tuple(ignore or ()),
+    )
     grid = Grid(streams, specs, range(seed, seed + seeds), folder, rules, label_delay)
     if grid.runs:
         output.note(f"Runs reused from {folder}: {len(grid.runs)}. To do: {len(grid.pending)}.")

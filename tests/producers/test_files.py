@@ -1,10 +1,14 @@
+import csv
 import datetime
 import decimal
 import gzip
 import json
+from unittest import mock
 
+import hypothesis
 import pyarrow as pa
 import pytest
+from hypothesis import strategies as st
 from pyarrow import parquet
 
 from siruos.errors import SiruosError
@@ -96,6 +100,11 @@ def test_label_first_with_an_index_column_and_na(opened):
     assert (source.target, source.rows) == ("Class", 3)
 
 
+def test_a_likelier_label_than_the_last_column_is_pointed_out(opened):
+    source = opened("Class,x\n1,a\n")
+    assert (source.target, "For 'Class', use --target" in source.notes[0]) == ("x", True)
+
+
 def test_compression_encoding_and_odd_names(read):
     assert read(gzip.compress(CLEAN.encode()), "a:b=c [1].CSV.GZ") == ROWS
     assert read(CLEAN.encode("utf-16"), "a:b.txt", ":encoding=utf-16,delimiter=comma") == ROWS
@@ -117,6 +126,9 @@ def test_a_file_without_a_header_loses_no_row(opened):
     ("early", "late", "expected"),
     [
         (["7"], "2.5", [7.0, 2.5]),
+        (["7"], "NA", [7, None]),
+        (["7.5"], " NA ", [7.5, None]),
+        (["7.5"], "1,000.5", [7.5, 1000.5]),
         ([""], "late", [None, "late"]),
         ([""], "4", [None, 4]),
         (["1", "2"], "A7", ["#1", "A7"]),
@@ -125,9 +137,12 @@ def test_a_file_without_a_header_loses_no_row(opened):
         (["pending"] + [f"{n}.5" for n in range(50)], "8", [None, 8.0]),
     ],
 )
-def test_a_columns_type_is_decided_by_all_its_rows(read, small_chunks, early, late, expected):
+@pytest.mark.parametrize("delimiter", "\t;")
+def test_a_columns_type_is_decided_by_all_its_rows(
+    read, small_chunks, delimiter, early, late, expected
+):
     cells = [*early * (300 // len(early)), late]
-    found = read("x;y\n" + "".join(f"{cell};0\n" for cell in cells))
+    found = read(("a;x;y\n" + "".join(f"a;{cell};0\n" for cell in cells)).replace(";", delimiter))
     assert len(found) == len(cells)
     assert repr([found[0]["x"], found[-1]["x"]]) == repr(expected)
 
@@ -252,7 +267,7 @@ BAD = [
     ("a.csv", "x,y\n1,\n", "'y', is empty"),
     ("a.csv", "y,x\n" + "".join(f"0,{n}.5\n" for n in range(300)), "'x' has too many.*--target"),
     ("a.csv", "x,y\né,0\n".encode("cp1252"), "encoding=cp1252"),
-    ("a.csv", "x,y\n" + "1" * 6_000_000, "line 2 is longer"),
+    ("a.csv", "x,y\n" + "1" * 13_000_000, "line 2 is longer"),
     ("a.csv", "x," * 6000 + "y\n", "limit of 5,000 columns"),
     ("a.csv.gz", gzip.compress(CLEAN.encode())[:-20], "Truncated"),
     ("a.xlsx", "PK", "save it as CSV"),
@@ -279,3 +294,26 @@ def test_a_bad_file_is_named_with_the_cause(read, name, content, message):
 def test_a_wrong_target_is_explained(read):
     with pytest.raises(SiruosError, match=r"no column 'frod'.*Did you mean 'fraud'"):
         read(CLEAN, target="frod")
+
+
+@hypothesis.settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@hypothesis.given(
+    rows=st.lists(
+        st.tuples(
+            st.text('ab,;"\n\t|é', max_size=6).map("<{}>".format),
+            st.floats(allow_nan=False, allow_infinity=False),
+            st.none() | st.integers(-(2**40), 2**40),
+            st.sampled_from(["no", "yes"]),
+        ),
+        min_size=1,
+        max_size=40,
+    ),
+    delimiter=st.sampled_from(",;\t|"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_pythons_csv_writes_is_read_back(tmp_path_factory, rows, delimiter, quoting):
+    path = tmp_path_factory.mktemp("written") / "rows.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(["abcd", *rows])
+    with mock.patch.object(lines, "MAX_LINE", 400):
+        assert [tuple(row.values()) for row in open_source(str(path)).table().to_pylist()] == rows

@@ -7,6 +7,8 @@ from confluent_kafka import KafkaError, TopicPartition
 from siruos.errors import SiruosError
 from siruos_producers import open_source
 from siruos_producers.replay import PRODUCER_REQUIRED, ensure_topic, replay
+from siruos_schemas.clients import Cluster
+from tests.brokers.apache import free_port
 
 
 def consume(cluster, topic):
@@ -103,3 +105,10 @@ def test_an_existing_topic_is_not_changed(cluster, topic):
         ensure_topic(admin, topic, 3)
     with pytest.raises(SiruosError, match="Cannot create the topic 'no spaces'"):
         ensure_topic(admin, "no spaces", 1)
+
+
+def test_replay_fails_when_nothing_confirms_its_messages():
+    nowhere = Cluster({"bootstrap.servers": f"127.0.0.1:{free_port()}"})
+    producer = nowhere.producer(PRODUCER_REQUIRED, {"message.timeout.ms": 200})
+    with pytest.raises(SiruosError, match=r"did not take a message.*timed out"):
+        replay(open_source("sea", limit=10), producer, "events")

@@ -43,11 +43,11 @@ class Grid:
         self.learners = dict(zip(built, self.specs, strict=True))
         """Each learner's name and spec."""
         self._files: dict[Cell, Path] = {}
-        release = version("siruos")
+        release, options = version("siruos"), self.options
+        rules = options.categorical, options.numeric, options.ignore, self.label_delay
         for stream, name, seed in product(self.streams, built, self.seeds):
             own_seed = parse(self.learners[name])[1].get("seed")
             learner = kind_of(built[name]), built[name].settings(), own_seed
-            rules = self.options.categorical, self.options.ignore, self.label_delay
             key = release, stream.identity, stream.rows, stream.window, learner, rules, seed
             digest = hashlib.sha256(msgspec.json.encode(key, enc_hook=str)).hexdigest()
             cell = stream.name, name, seed

@@ -41,14 +41,16 @@ def standings(summary: Summary, *, brief: bool = False) -> Table:
             row["µs a row"] = amount(one.microseconds_per_row)
         row |= {"CPU s": amount(one.cpu_seconds), "RAM hours": amount(one.ram_hours)}
         if one.published:
-            row["Paper's F1"] = percent(one.published.moa_f1)
-            row["Paper's CPU s"] = amount(one.published.cpu_seconds)
-            row["Paper's RAM hours"] = amount(one.published.ram_hours)
+            row["Paper F1"] = percent(one.published.moa_f1)
+            row["Paper CPU s"] = amount(one.published.cpu_seconds)
+            row["Paper RAM hours"] = amount(one.published.ram_hours)
         rows.append(row)
     whole = summary.cells(lambda run: run.baseline.whole[summary.metric])
     baseline = percent(mean(summary.baselines).item()), percent(mean(whole)[0])
     rows.append({"Learner": BASELINE, metric: baseline[0], "Whole stream": baseline[1]})
     columns = [*{column: None for row in rows for column in row}]
+    if brief and summary.group.published:
+        columns.remove("Whole stream")
     return Table(columns, [[row.get(column, "-") for column in columns] for row in rows])
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -30,16 +31,19 @@ class Reading(NamedTuple):
 
     convert: Callable[[pa.Array], pa.Array]
     note: str = ""
+    takes_floats: bool = False
 
 
 def cleaned(cells: pa.Array) -> pa.Array:
     """Trimmed cells, with null for the usual ways to write a missing value."""
+    if cells.type != pa.string():
+        return cells
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
 
 
 class Survey:
-    """What one column has held so far. It takes `cleaned` cells."""
+    """What one column has held so far. It takes `cleaned` text or, while `plain`, floats."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -55,17 +59,20 @@ class Survey:
 
     def add(self, cells: pa.Array) -> None:
         """Count the next cells."""
-        cells = cells.drop_null()
+        cells = cells.drop_null() if cells.null_count else cells
         if not len(cells):
             return
         self.filled += len(cells)
         if len(self._values) <= _TRACKED:
-            found = cells.value_counts()[: _TRACKED + 1]
-            self._values.update(dict(zip(*(f.to_pylist() for f in found.flatten()), strict=True)))
-        if self._plain and self._add_plain(cells):
-            return
-        self._plain = False
-        self._add_mixed(*cells.value_counts().flatten())
+            values, counts = cells.value_counts()[: _TRACKED + 1].flatten()
+            texts = values.cast(pa.string()).to_pylist()
+            self._values.update(dict(zip(texts, counts.to_pylist(), strict=True)))
+        if cells.type != pa.string():
+            self._whole = self._whole and _all_whole(cells)
+            self._numbers.update({"point": len(cells), "comma": len(cells) * self._whole})
+        elif not (self._plain and self._add_plain(cells)):
+            self._plain = False
+            self._add_mixed(*cells.value_counts().flatten())
 
     def _add_plain(self, cells: pa.Array) -> bool:
         try:
@@ -97,6 +104,11 @@ class Survey:
             self._whole = self._whole and _all_whole(numbers.to_floats(found, decimal))
             if len(found := found.filter(pc.match_substring(found, ","))):
                 self._with_comma = found[0].as_py()
+
+    @property
+    def plain(self) -> bool:
+        """Whether all cells so far were bare numbers, and none could have had a thousands point."""
+        return self._plain and self.filled > 0 and (self._whole or self.evidence == "point")
 
     @property
     def varied(self) -> bool:
@@ -138,15 +150,17 @@ class Survey:
         return few_words or strays <= _STRAY_SHARE * self.filled
 
     def _number(self, decimal: Decimal, strays: int) -> Reading:
+        plain = self._plain and decimal == "point"
+
         def convert(cells: pa.Array) -> pa.Array:
-            if self._plain and decimal == "point":
-                floats = cells.cast(pa.float64())
+            if plain:
+                floats = cells if cells.type == pa.float64() else cells.cast(pa.float64())
             else:
                 floats = numbers.to_floats(numbers.without_unit(cells, self._unit or ""), decimal)
             return floats.cast(pa.int64()) if self._whole else floats
 
         if not strays:
-            return Reading(convert)
+            return Reading(convert, takes_floats=plain)
         example = next(iter(self._strays[decimal]))
         return Reading(
             convert,
@@ -174,8 +188,8 @@ class Survey:
 
 
 def _all_whole(floats: pa.Array) -> bool:
-    exact = pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**53))
-    return bool(pc.all(exact, min_count=0).as_py())
+    values = floats.to_numpy()
+    return bool(((np.floor(values) == values) & (np.abs(values) < 2.0**53)).all())
 
 
 def _total(counts: pa.Array) -> int:

@@ -1,19 +1,21 @@
 """CSV and TSV, as programs write them and as spreadsheets save them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from siruos.errors import SiruosError
+from siruos_producers.files.columns import MISSING, cleaned
 from siruos_producers.files.header import Header, find_header, rows_of
 from siruos_producers.files.lines import MAX_LINE, TextFile, split_columns
 from siruos_producers.files.numbers import Decimal
 from siruos_producers.files.table import Table, choose_target
 from siruos_producers.files.typed import Cells, FirstPass
 
+_LABEL_NAMES = {"label", "class", "target", "y"}
 _TOTALS = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
 
 
@@ -33,8 +35,17 @@ def read_delimited(
     choose_target(names, None)
     notes = dict.fromkeys(found.notes)
 
-    def read() -> Iterator[Cells]:
-        for columns in _without_totals(_columns(file, found), notes):
+    def read(plain: Collection[str]) -> Iterator[Cells]:
+        def is_float(index: int) -> bool:
+            # Totals show in the first column, and among semicolons 1.234 may be a whole number.
+            return (
+                index > 0
+                and names[index] in plain
+                and decimal != "comma"
+                and found.delimiter != ";"
+            )
+
+        for columns in _without_totals(_columns(file, found, is_float), notes):
             yield dict(zip(names, columns, strict=True))
 
     scan = FirstPass(read, limit)
@@ -47,25 +58,34 @@ def read_delimited(
     label = choose_target(kept, target)
     if target is None and not scan.surveys[label].filled:
         raise SiruosError(f"its last column, {label!r}, is empty. Name the label with --target.")
+    rivals = [name for name in kept if name.lower() in _LABEL_NAMES]
+    if target is None and rivals and label not in rivals:
+        notes[f"The label is the last column, {label!r}. For {rivals[0]!r}, use --target."] = None
     usual: Decimal | None = "point" if found.delimiter == "," else None
     return scan.table(kept, label, list(notes), decimal, usual)
 
 
-def _columns(file: TextFile, header: Header) -> Iterator[list[pa.Array]]:
-    types = [pa.string()] * len(header.names)
+def _columns(
+    file: TextFile, header: Header, is_float: Callable[[int], bool]
+) -> Iterator[list[pa.Array]]:
+    texts = [pa.string()] * len(header.names)
     for first, chunk in _whole_rows(file, header):
+        types = [pa.float64() if is_float(index) else kind for index, kind in enumerate(texts)]
         columns = None
-        if f'{header.delimiter} "' not in chunk:
+        for attempt in [] if f'{header.delimiter} "' in chunk else [types, texts]:
             with suppress(pa.ArrowInvalid):
-                columns = split_columns(chunk, types, header.delimiter)
-        columns = columns or _split_slowly(first, chunk, header)
-        blank = pc.equal(pc.utf8_trim_whitespace(columns[0]), "")
-        for column in columns[1:]:
-            if blank.true_count:
-                blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
-        yield (
-            [column.filter(pc.invert(blank)) for column in columns] if blank.true_count else columns
-        )
+                columns = columns or split_columns(chunk, attempt, header.delimiter, MISSING)
+        yield _without_blanks(columns or _split_slowly(first, chunk, header))
+
+
+def _without_blanks(columns: list[pa.Array]) -> list[pa.Array]:
+    """Drop the rows in which every value is missing."""
+    blank = pa.scalar(True)
+    for column in reversed(columns):
+        blank = pc.and_(blank, cleaned(column).is_null())
+        if not blank.true_count:
+            return columns
+    return [column.filter(pc.invert(blank)) for column in columns]
 
 
 def _whole_rows(file: TextFile, header: Header) -> Iterator[tuple[int, str]]:

@@ -1,7 +1,8 @@
 """JSON Lines: one object to a line, flattened into the fields that a worker would see."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -11,10 +12,11 @@ from siruos.columns import Flattener, as_list, field_name
 from siruos.encoder import Patterns
 from siruos.errors import SiruosError
 from siruos.options import MAX_DEPTH
-from siruos_producers.files.lines import TextFile, numbered
+from siruos_producers.files.lines import TextFile
 from siruos_producers.files.table import Table, choose_target
 from siruos_producers.files.typed import Cells, FirstPass
 
+_BATCH = 4096
 _ROWS = "\0rows"
 """A column that gives a batch its length even when every object is empty."""
 
@@ -31,9 +33,9 @@ def read_json_lines(
             skipped.add(name)
         return name in skipped
 
-    def read() -> Iterator[Cells]:
-        for first, chunk in file.chunks():
-            records = [_record(number, line) for number, line in numbered(first, chunk)]
+    def read(_: Collection[str]) -> Iterator[Cells]:
+        lines = file.lines()
+        while records := [_record(number, line) for number, line in islice(lines, _BATCH)]:
             flat = Flattener(skip, plain=lambda _: False)
             flat.add_events(records)
             cells = {name: _texts(as_list(column)) for name, column in flat.columns.items()}

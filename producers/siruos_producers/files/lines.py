@@ -10,8 +10,8 @@ from pyarrow import csv
 
 from siruos.errors import SiruosError
 
-MAX_LINE = 1 << 22
-"""Characters in one line. Lines are read in chunks of about a quarter of this."""
+MAX_LINE = 1 << 23
+"""Characters in one line. Lines are read in chunks of about half of this."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class TextFile:
             for _ in range(skip):
                 text.readline(MAX_LINE)
             number = skip + 1
-            while chunk := text.read(MAX_LINE // 4):
+            while chunk := text.read(MAX_LINE // 2):
                 rest = text.readline(MAX_LINE)
                 if len(rest) == MAX_LINE:
                     line = number + chunk.count("\n")
@@ -64,4 +64,7 @@ def split_columns(
         csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
         csv.ConvertOptions(column_types=schema, null_values=missing, strings_can_be_null=True),
     )
-    return [column.combine_chunks() for column in table.columns]
+    return [
+        column.chunk(0) if column.num_chunks else column.combine_chunks()
+        for column in table.columns
+    ]

@@ -1,7 +1,7 @@
 """Parquet. Structs become columns with dotted names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -28,7 +28,7 @@ def read_parquet(path: Path, target: str | None, limit: int | None) -> Table:
         if field.name not in types
     ]
 
-    def read() -> Iterator[Cells]:
+    def read(_: Collection[str]) -> Iterator[Cells]:
         with parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
             for batch in file.iter_batches(BATCH_ROWS):
                 table = _flat(pa.table(batch))

@@ -1,6 +1,6 @@
 """From cells of text to a table, in two passes: one to choose the types and one to convert."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -14,19 +14,27 @@ Cells = Mapping[str, pa.Array]
 
 
 class FirstPass:
-    """A survey of all the rows that will be used."""
+    """A survey of all the rows that will be used.
 
-    def __init__(self, read: Callable[[], Iterator[Cells]], limit: int | None) -> None:
+    `read` is given the columns that have held only plain numbers, a set that changes as it reads.
+    It may give those as floats, which is several times as fast as going by way of text.
+    """
+
+    def __init__(
+        self, read: Callable[[Collection[str]], Iterator[Cells]], limit: int | None
+    ) -> None:
         self._read = read
         self.rows = 0
         self.types: dict[str, pa.DataType] = {}
         self.surveys: dict[str, Survey] = {}
-        for cells in _head(read(), limit):
+        self._plain: set[str] = set()
+        for cells in _head(read(self._plain), limit):
             self.rows += _length(cells)
             for name, column in cells.items():
-                self.types[name] = column.type
-                if column.type == pa.string():
-                    self.surveys.setdefault(name, Survey(name)).add(cleaned(column))
+                if self.types.setdefault(name, column.type) == pa.string():
+                    survey = self.surveys[name] = self.surveys.get(name) or Survey(name)
+                    survey.add(cleaned(column))
+                    (self._plain.add if survey.plain else self._plain.discard)(name)
             check_width(len(self.types))
         if not self.rows:
             raise SiruosError("it has no rows.")
@@ -53,12 +61,14 @@ class FirstPass:
             if name in self.surveys
         }
 
+        plain = {name for name, reading in readings.items() if reading.takes_floats}
+
         def column(name: str, cells: Cells) -> pa.Array:
             found = cells[name] if name in cells else pa.nulls(_length(cells), self.types[name])
             return readings[name].convert(cleaned(found)) if name in readings else found
 
         def read() -> Iterator[Sequence[pa.Array]]:
-            for cells in _head(self._read(), self.rows):
+            for cells in _head(self._read(plain), self.rows):
                 yield [column(name, cells) for name in names]
 
         notes = [*notes, *(reading.note for reading in readings.values() if reading.note)]
@@ -71,6 +81,10 @@ def _length(cells: Cells) -> int:
 
 def _head(batches: Iterator[Cells], left: int | None) -> Iterator[Cells]:
     for cells in batches:
-        yield {name: column[:left] for name, column in cells.items()}
+        yield (
+            cells
+            if left is None or left >= _length(cells)
+            else {name: column[:left] for name, column in cells.items()}
+        )
         if left is not None and (left := left - _length(cells)) <= 0:
             return
