@@ -6,6 +6,7 @@ and `pools.py` clears out what is no longer used. Node 0 is an empty leaf that s
 tree", and block 0 for "no block".
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -143,10 +144,10 @@ def plant(forest: Forest, stream: Stream, tree: int) -> None:
 
 @inline
 def _choose_fields(forest: Forest, stream: Stream, index: int) -> None:
-    """Show a leaf its share of the fields, by selection sampling."""
+    """Show a leaf its share of the fields, rounded up, by selection sampling."""
     leaf, head = forest.nodes[index], stream.head[0]
     fields = head.numbers + head.categoricals
-    wanted = max(1, int(leaf.share * fields + 0.5))
+    wanted = max(1, math.ceil(leaf.share * fields - 1e-3))
     for group in range(forest.visible.shape[1]):
         forest.visible[index, group] = 255 if wanted >= fields else 0
     if wanted < fields:

@@ -56,11 +56,13 @@ def accuracy(ledger: Ledger, first: int) -> Lanes:
 
 @inline
 def kappa(ledger: Ledger, first: int) -> Lanes:
-    """Cohen's kappa of a group of members, or NaN where chance alone is always right."""
+    """Cohen's kappa of a group of members. It is 1 for one that was right on rows of one class."""
     rows, chance = _sum(ledger.truths, first), double(0)
     for label in range(len(ledger.hits)):
         chance += load(ledger.truths, (label, first)) * load(ledger.votes, (label, first))
-    return single(_sum(ledger.hits, first) * rows - chance) / single(rows * rows - chance)
+    possible = rows * rows - chance
+    agreement = single(_sum(ledger.hits, first) * rows - chance) / single(possible)
+    return where(possible > 0.0, agreement, where(rows > 0.0, single(1), 0.0))
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from siruos.engine.arrays import zeros
+from siruos.engine.arrays import fill_corner, zeros
 from siruos.engine.chance import draw_poissons
 from siruos.engine.compiler import Array, inline, kernel
 from siruos.engine.forest import is_short, next_seed
@@ -37,9 +37,7 @@ def make_memory(rings: int, length: int, columns: int, state: State | None) -> M
             kept = _in_order(entries)[-length:]
             memory.written[ring] = len(kept)
             memory.entries[ring, : len(kept)] = entries[kept]
-            memory.values[ring, : len(kept), : state["values"].shape[2]] = state["values"][
-                ring, kept
-            ]
+            fill_corner(memory.values[ring], state["values"][ring, kept])
     return memory
 
 

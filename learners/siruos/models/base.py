@@ -1,4 +1,4 @@
-"""What every compiled learner shares: its grove, its memory budget and the loop around its kernel."""
+"""What every compiled learner shares: a grove, a memory budget and the loop around a kernel."""
 
 import abc
 import secrets

@@ -175,7 +175,7 @@ class ARF(CompiledLearner):
 
 
 class ARFRE(ARF):
-    """`ARF` with resampling (Ferreira et al., 2019): weights are scaled by 1 - the class's share."""
+    """`ARF` with resampling (Ferreira et al., 2019): weights shrink by the class's share."""
 
     _variant = _RESAMPLING
 

@@ -46,7 +46,7 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
 
 @kernel
 def _measure(chunk: Batch, grove: Grove, ledger: Ledger, kappas: Array) -> None:
-    """Each tree's kappa on a chunk, or 0 where that is undefined or negative."""
+    """Each tree's kappa on a chunk, or 0 where that is negative."""
     trees, size = pin(grove), len(grove.forest.roots)
     for row in range(len(chunk.labels)):
         read_row(grove.stream, chunk.values, row)

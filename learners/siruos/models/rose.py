@@ -158,8 +158,8 @@ class ROSE(CompiledLearner):
         trees: int = 10,
         lam: float = 6,
         window: int = 500,
-        grace: float = 50,
-        delta: float = 0.01,
+        grace: float = 200,
+        delta: float = 1e-7,
         memory_mb: float = 128,
         seed: int | None = None,
     ) -> None:
