@@ -62,7 +62,7 @@ def wide(fields: int, count: int) -> Iterator[Event]:
 def make_messy(events: list[Event]) -> list[Event]:
     """Nest the fields, spell the numbers, and add a timestamp, a customer id and free text."""
     rng, start = random.Random(0), datetime.datetime(2030, 1, 1)
-    words = ["called", "asked", "about", "the", "rate", "loan", "term", "back", "later", "no", "answer", "wife", "busy", "branch"]
+    words = ["called", "asked", "about", "the", "rate", "loan", "back", "later", "no", "answer"]
     messy = []
     for event in events:
         spelled = [(name, str(value)) for name, value in event["features"].items()]
@@ -156,8 +156,9 @@ def waiting() -> None:
     copied = time.process_time()
     size = len(storage.dumps(state, "snapshot"))
     print(
-        f"A snapshot takes {copied - started:.2f} s to copy and {time.process_time() - copied:.2f} s "
-        f"to write as {size / 1e6:.0f} MB; the peak is then {_peak_megabytes() - before:.0f} MB"
+        f"A snapshot takes {copied - started:.2f} s to copy and "
+        f"{time.process_time() - copied:.2f} s to write as {size / 1e6:.0f} MB; "
+        f"the peak is then {_peak_megabytes() - before:.0f} MB"
     )
 
 
@@ -168,7 +169,7 @@ def _peak_megabytes() -> float:
 
 
 def messy() -> None:
-    """Macro F1 on Bank Marketing, clean and messy, over three seeds. The target is 1 point apart."""
+    """Macro F1 on Bank Marketing, clean and messy, over three seeds. The target gap is 1."""
     clean = replayed("bank-marketing")
     streams = clean, make_messy(clean)
     for name in registry.LEARNERS:
@@ -195,9 +196,8 @@ def threads() -> None:
                     evaluate(source, learners, target=source.target, threads=threaded).seconds
                 )
             _, one, many = seconds
-            print(
-                f"{spec:24}{len(specs)} x {specs[0]:16}{one:6.2f} s {many:6.2f} s {one / many:5.2f}x"
-            )
+            name = f"{len(specs)} x {specs[0]}"
+            print(f"{spec:24}{name:22}{one:6.2f} s {many:6.2f} s {one / many:5.2f}x")
 
 
 if __name__ == "__main__":

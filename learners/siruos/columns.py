@@ -15,7 +15,7 @@ from siruos.options import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
 WRAPPER = "features"
 """The fields of a top-level object with this name go by their own names."""
 
-CONTAINERS = frozenset({dict, list, tuple, np.ndarray})
+CONTAINERS = (dict, list, tuple, set, np.ndarray)
 _NUMBERS_IN_LIST = 256
 _TEXTS_IN_LIST = 4
 _NOTHING: dict[str, Any] = {}
@@ -131,7 +131,7 @@ class Flattener:
                 self.columns[name] = floats
                 return
             types = set(map(type, column))
-            if containers := {kind for kind in types if issubclass(kind, tuple(CONTAINERS))}:
+            if containers := {kind for kind in types if issubclass(kind, CONTAINERS)}:
                 objects = column if types == {dict} else list(map(_as_object, column))
                 self._add_objects(objects, path + ".", depth + 1)
                 if not types - containers - {type(None)}:
@@ -191,10 +191,14 @@ def _as_object(value: Any) -> dict[Any, Any]:
     """A list is read as its length and its first items: many numbers, or a few texts."""
     if isinstance(value, dict):
         return dict(value)
+    if isinstance(value, set):
+        value = sorted(value, key=str)
     if not isinstance(value, list | tuple | np.ndarray):
         return _NOTHING
     items: dict[str, Any] = {"length": len(value)}
     for place, item in enumerate(value[:_NUMBERS_IN_LIST]):
-        if type(item) not in CONTAINERS and (place < _TEXTS_IN_LIST or not isinstance(item, str)):
+        if not isinstance(item, CONTAINERS) and (
+            place < _TEXTS_IN_LIST or not isinstance(item, str)
+        ):
             items[str(place)] = item
     return items

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from siruos.classes import Classes
 from siruos.columns import (
+    CONTAINERS,
     Column,
     Flattener,
     Indexed,
@@ -21,13 +22,13 @@ from siruos.columns import (
     field_name,
     too_many_fields,
 )
+from siruos.errors import SiruosError
 from siruos.field import Field, Kind
 from siruos.learner import Layout, State
 from siruos.options import MAX_FIELDS
 
 Floats = NDArray[np.float64]
 _UNREAD = -1.0
-_SCALARS = frozenset({float, int, bool, str, type(None), np.float64, np.int64, np.bool_})
 
 
 class Encoded(NamedTuple):
@@ -79,6 +80,7 @@ class Encoder:
             "ignore": Patterns(ignore),
         }
         self._fields: dict[str, Field] = {}
+        self._dropped: list[str] = []
         self._number_columns: dict[str, int] = {}
         self._code_columns: dict[str, int] = {}
 
@@ -86,9 +88,19 @@ class Encoder:
     def layout(self) -> Layout:
         return Layout(self.categories, len(self.classes.labels), self.classes.indexes)
 
+    @property
+    def is_blank(self) -> bool:
+        return not self.classes and not any(rule.patterns for rule in self.rules.values())
+
     def readings(self) -> dict[str, str]:
         """How each field is being read."""
-        return {name: self._fields[name].reading for name in sorted(self._fields)}
+        readings = {name: self._fields[name].reading for name in sorted(self._fields)}
+        return readings | dict.fromkeys(self._dropped, "ignored")
+
+    def ignore(self, patterns: Iterable[str]) -> None:
+        """Replace the patterns of fields to ignore. A field that has columns keeps them, empty."""
+        rule = self.rules["ignore"] = Patterns(patterns)
+        self._dropped = list(filter(rule.match, self._fields))
 
     def flattener(self, special: Collection[str] = (), *, raw: bool = False) -> Flattener:
         """A collector of columns for `encode`. With `raw`, it keeps all values as they are."""
@@ -103,18 +115,30 @@ class Encoder:
         if len(self._fields) + len(new) > MAX_FIELDS:
             raise too_many_fields(max(new))
 
-    def encode(self, columns: Mapping[str, Column], rows: int, *, learn: bool = True) -> Encoded:
-        """Encode a batch. Without `learn`, nothing changes and unknown fields are left out."""
+    def check_rules(self) -> None:
+        """Raise if an override names a field that is already being read another way."""
+        for name, field in self._fields.items():
+            if (kind := self._declared_kind(name)) not in ("unknown", field.kind):
+                raise SiruosError(
+                    f"--{kind} fits the field {name!r}, but the saved model reads it another "
+                    "way. Leave the option out, or train the model with it."
+                )
+
+    def encode(
+        self, columns: Mapping[str, Column], rows: int, *, learn: bool | list[bool] = True
+    ) -> Encoded:
+        """Encode a batch. `learn` says, of all rows or of each, if they may change anything."""
         if learn:
             self.check_room(columns)
+        learning = learn if isinstance(learn, list) else [learn] * rows
         growths: list[_Growth] = []
         read = []
         for name, column in columns.items():
             if name not in self._fields:
-                if not learn:
+                if all(value is None for value in compress(as_list(column), learning)):
                     continue
                 self._fields[name] = Field(name, self._declared_kind(name))
-            read.append((name, *_read_column(self._fields[name], column, learn, growths)))
+            read.append((name, *_read_column(self._fields[name], column, learning, growths)))
         before, growth = self.categories, {}
         for step in sorted(growths):
             self._grow(step.name, step.room)
@@ -129,21 +153,31 @@ class Encoder:
 
     def encode_one(self, event: Mapping[Any, Any], *, learn: bool) -> Floats:
         """Encode one event as `encode` does, without the cost of making columns."""
+        if self._dropped:
+            return self._encode_as_batch(event, learn)
         row = [math.nan] * len(self.names)
-        fields, number_columns = self._fields, self._number_columns
+        fields, number_columns, code_columns = (
+            self._fields,
+            self._number_columns,
+            self._code_columns,
+        )
         unread = []
         for name, value in event.items():
-            field, kind = fields.get(name), type(value)
-            if field is None or kind not in _SCALARS:
-                if not self.rules["ignore"].match(str(name)):
-                    return self._encode_new(event, learn)
-            elif field.plain and (kind is float or (kind is int and -1e300 < value < 1e300)):
+            if (field := fields.get(name)) is None:
+                field = fields.get(name := str(name))
+                if field is None:
+                    if value is None or self.rules["ignore"].match(name):
+                        continue
+                    return self._encode_as_batch(event, learn)
+            kind = type(value)
+            if field.plain and (kind is float or (kind is int and value.bit_length() < 1000)):
                 row[number_columns[name]] = value
+            elif kind is not str and kind is not bool and isinstance(value, CONTAINERS):
+                return self._encode_as_batch(event, learn)
+            elif (code := field.known.get(value)) is None:
+                unread.append((name, value))
             elif value is not None:
-                if (code := field.known.get(value)) is None:
-                    unread.append((name, value))
-                else:
-                    row[self._code_columns[name]] = code
+                row[code_columns[name]] = code
         for name, value in sorted(unread):
             growths: list[_Growth] = []
             number, code = _read_value(fields[name], value, 0, learn, growths)
@@ -152,11 +186,11 @@ class Encoder:
                 row += [math.nan] * (len(self.names) - len(row))
             if name in number_columns:
                 row[number_columns[name]] = number
-            if name in self._code_columns:
-                row[self._code_columns[name]] = code
+            if name in code_columns:
+                row[code_columns[name]] = code
         return np.array(row, np.float64, ndmin=2)
 
-    def _encode_new(self, event: Mapping[Any, Any], learn: bool) -> Floats:
+    def _encode_as_batch(self, event: Mapping[Any, Any], learn: bool) -> Floats:
         flattener = self.flattener()
         flattener.add_events([dict(event)])
         return self.encode(flattener.columns, 1, learn=learn).values
@@ -189,11 +223,12 @@ class Encoder:
         self._fields = {field["name"]: Field.from_state(field) for field in state["fields"]}
         for name, room in zip(state["names"], state["categories"], strict=True):
             self._grow(name, room)
+        self.ignore(state["rules"]["ignore"])
         return self
 
 
 def _read_column(
-    field: Field, column: Column, learn: bool, growths: list[_Growth]
+    field: Field, column: Column, learning: list[bool], growths: list[_Growth]
 ) -> tuple[Floats | None, Floats | None]:
     """A column's numbers and codes. Only values that the field has not met are read one by one."""
     if isinstance(column, np.ndarray):
@@ -209,7 +244,7 @@ def _read_column(
     if not len(unread):
         return None, codes
     values, numbers = as_list(column), np.full(len(codes), np.nan)
-    read = [_read_value(field, values[row], row, learn, growths) for row in unread.tolist()]
+    read = [_read_value(field, values[row], row, learning[row], growths) for row in unread.tolist()]
     numbers[unread], codes[unread] = zip(*read, strict=True)
     return numbers, codes
 

@@ -1,16 +1,16 @@
 """Test-then-train over Arrow batches, through the pipeline that the worker runs."""
 
-import dataclasses
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from siruos.classifier import Classifier
 from siruos.columns import Indexed, as_list, field_name
-from siruos.encoder import Patterns
+from siruos.delay import Delay
+from siruos.encoder import Encoder, Patterns
 from siruos.errors import SiruosError
 from siruos.intake import Batch, Intake
 from siruos.join import Log
@@ -94,12 +94,19 @@ def evaluate(
 
     The label of row i comes right after row i + `label_delay` is scored, and the last labels come
     at the end. With `threads`, reading overlaps learning and the learners run side by side.
-    `on_labels` gets the true labels of rows before `on_output` gets their predictions.
+    `on_labels` gets the true labels of rows before `on_output` gets their predictions. The
+    learners must be new, and are trained classifiers afterwards.
     """
     if label_delay < 0:
         raise SiruosError(f"--label-delay cannot be negative, but is {label_delay}.")
     started = time.perf_counter()
-    options = dataclasses.replace(options or Options(), max_waiting=label_delay + 1)
+    options = options or Options()
+    for name, learner in learners.items():
+        if isinstance(learner, Classifier) and not learner.encoder.is_blank:
+            raise SiruosError(
+                f"The learner {name!r} is trained or has field overrides, but learners share one "
+                "reading of the fields here. Pass a new one, with `options` or a saved `model`."
+            )
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(os.cpu_count()) as pool:
         pipeline = Pipeline(learners, options, pool if threads else None)
         if model is not None:
@@ -114,8 +121,9 @@ def evaluate(
                 on_labels(labels)
             if on_output:
                 on_output(output)
-    if not pipeline.counts.events:
-        raise SiruosError("The source has no rows.")
+    for learner in learners.values():
+        if isinstance(learner, Classifier):
+            learner.encoder = Encoder.from_state(pipeline.intake.encoder.get_state())
     evaluation.record(filter(None, [pipeline.open_window()]))
     evaluation.seconds = time.perf_counter() - started
     return evaluation
@@ -139,44 +147,32 @@ _Prepared = tuple[Batch, list[Label]]
 def _prepare(
     batches: Iterable[Any], target: str, delay: int, options: Options, intake: Intake
 ) -> Iterator[_Prepared]:
-    pending: deque[tuple[int, Label]] = deque()
-    row, features = 0, None
+    planner = Delay(delay, _ROWS, intake.encoder.classes)
+    features = None
     for batch in batches:
         if target not in batch.schema.names:
             raise SiruosError(f"There is no column {target!r} to take the labels from.")
-        if not row:
+        if features is None:
             _check_patterns(options, batch.schema.names)
         while batch.num_rows:
-            part = batch.slice(0, _ROWS if row else _FIRST_ROWS)
+            part = batch.slice(0, _FIRST_ROWS if features is None else _ROWS)
             batch, features = batch.slice(part.num_rows), part.drop_columns([target])
             labels = _to_list(part.column(target))
             if delay:
-                log = _delayed(labels, row, delay, pending)
+                steps = planner.plan(labels)
             else:
-                log = Log([None] * len(labels), labels, [False] * len(labels))
-            yield intake.read_table(features, log), labels
-            row += len(labels)
-    if pending and features is not None:
-        ids, labels = map(list, zip(*pending, strict=True))
-        yield intake.read_table(features.slice(0, 0), Log(ids, labels, [True] * len(ids))), []
+                steps = intake.join.plan(Log([None] * len(labels), labels, [False] * len(labels)))
+            yield intake.read_table(features, steps), labels
+    if features is None:
+        raise SiruosError("The source has no rows.")
+    if delay:
+        yield intake.read_table(features.slice(0, 0), planner.plan([])), []
 
 
 def _to_list(column: Any) -> list[Label]:
     coded = column.dictionary_encode(null_encoding="encode")
     distinct = [None if text_key(one) is None else one for one in coded.dictionary.to_pylist()]
     return as_list(Indexed(distinct, coded.indices.to_numpy(zero_copy_only=False)))
-
-
-def _delayed(labels: list[Label], first: int, delay: int, pending: deque[tuple[int, Label]]) -> Log:
-    """Events without their labels, and between them the labels that have become due."""
-    entries: list[tuple[int | None, Label, bool]] = []
-    for row, label in enumerate(labels, first):
-        entries.append((None if label is None else row, None, False))
-        if label is not None:
-            pending.append((row, label))
-        if pending and pending[0][0] + delay == row:
-            entries.append((*pending.popleft(), True))
-    return Log(*zip(*entries, strict=True))
 
 
 def _ahead(items: Iterator[_Prepared], reader: Executor) -> Iterator[_Prepared]:

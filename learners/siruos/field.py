@@ -75,15 +75,19 @@ class Trend:
     highest: float
     clock: bool
     hidden: bool
+    slack: float
+    """How far a value may lie behind the highest, as timestamps that arrive out of order do."""
     evidence: float = 0.0
 
     def holds(self, value: float) -> bool:
         """Take a value in. False means that the field is a plain number from now on."""
         if self.clock:
-            self.evidence += 1 if 0.8 < value / self.first < 1.25 else -2
+            near = abs(value - self.first) < 0.05 * self.first
+            self.first = value if near else self.first
+            self.evidence += 1 if near else -2
         elif value > self.highest:
             self.evidence += 1
-        else:
+        elif self.highest - value >= self.slack:
             self.evidence -= 2 if value <= (self.first + self.highest) / 2 else 0.25
         self.highest = max(self.highest, value)
         self.evidence = min(self.evidence, 64)
@@ -108,8 +112,10 @@ class Field:
 
     def read(self, value: Any, learn: bool) -> tuple[float, float]:
         """The value as a number and as a category code. At least one of them is NaN."""
-        if value is None:
-            return math.nan, math.nan
+        if self.plain and isinstance(value, float):
+            return value, math.nan
+        if (code := self.known.get(value)) is not None:
+            return math.nan, code
         kind = self._kind_for(value) if self.kind == "unknown" else self.kind
         if learn and kind != self.kind:
             self.kind = kind
@@ -172,8 +178,11 @@ class Field:
         if self.kind == "numeric" or not (first.is_integer() or first >= 1e9):
             return None
         since_1970 = any(1e9 <= first / unit < 2.5e9 for unit in (1, 1e3, 1e6, 1e9))
-        clock = since_1970 and (self.has_dates or not _TIME_WORDS.isdisjoint(self._words()))
-        return Trend(first, first, clock=clock, hidden=clock)
+        digits_of_date = any(1.97e7 <= first / unit < 2.1e7 for unit in (1, 1e6))  # 20311224
+        words = self._words()
+        clock = since_1970 and (self.has_dates or not _TIME_WORDS.isdisjoint(words))
+        clock = clock or (digits_of_date and "date" in words)
+        return Trend(first, first, clock, hidden=clock, slack=1e-4 * first * since_1970)
 
     def _code(self, value: Any, learn: bool) -> float:
         key = text_key(value)
@@ -229,6 +238,4 @@ class Field:
 
 
 def _is_missing(value: Any) -> bool:
-    if isinstance(value, str):
-        return value.strip().lower() in MISSING_WORDS
-    return text_key(value) is None
+    return (text_key(value) or "").lower() in MISSING_WORDS

@@ -11,10 +11,12 @@ from siruos.columns import Column
 from siruos.encoder import Encoded, Encoder
 from siruos.errors import SiruosError
 from siruos.join import Join, Log, Steps
+from siruos.learner import NO_CLASS
 from siruos.messages import Message, has_features, pluck_all
 from siruos.options import Options
 from siruos.records import Record, to_records
 from siruos.values import Label, id_key, label_key
+from siruos.waiting import NOWHERE
 
 _CHUNK = 1_024
 """Messages that are flattened together. More would fall out of the CPU's cache."""
@@ -43,6 +45,14 @@ class Intake:
         self.with_records = False
         self._options = options
         self._special = (options.id_field, options.label_field)
+
+    def reconfigure(self, options: Options) -> None:
+        self.encoder.classes.check_room([options.default_label])
+        ignored = self.encoder.rules["ignore"].patterns
+        inherited = [pattern for pattern in ignored if pattern not in self._options.ignore]
+        self.encoder.ignore([*inherited, *options.ignore])
+        self.join.reconfigure(options)
+        self._options = options
 
     def read_messages(
         self,
@@ -83,13 +93,15 @@ class Intake:
             ids = [ids[position] for position in events]
             if len(events) < len(candidates):
                 columns = self._flatten([log.messages[position] for position in events])
-        yield self._batch(steps._replace(positions=steps.positions + start), ids, columns)
+        # An event that has no label and cannot get one is only scored, and changes nothing.
+        teaches = ((steps.labels != NO_CLASS) | (steps.slots != NOWHERE))[steps.is_event]
+        steps = steps._replace(positions=steps.positions + start)
+        yield self._batch(steps, ids, columns, bool(teaches.all()) or teaches.tolist())
 
-    def read_table(self, features: Any, log: Log) -> Batch:
-        """Take an Arrow batch. The log has an entry for each row, and may have late labels."""
+    def read_table(self, features: Any, steps: Steps) -> Batch:
+        """Take an Arrow batch that has a row for each new event among the steps."""
         flattener = self.encoder.flattener(raw=self.with_records)
         flattener.add_arrow(features)
-        steps = self.join.plan(log)
         return self._batch(steps, [None] * features.num_rows, flattener.columns)
 
     def _check(self, log: Log) -> None:
@@ -113,10 +125,18 @@ class Intake:
         self.encoder.check_room(flattener.columns)
         return flattener.columns
 
-    def _batch(self, steps: Steps, ids: Sequence[Any], columns: dict[str, Column]) -> Batch:
+    def _batch(
+        self,
+        steps: Steps,
+        ids: Sequence[Any],
+        columns: dict[str, Column],
+        learn: bool | list[bool] = True,
+    ) -> Batch:
         encoder, classes = self.encoder, self.encoder.classes
+        self.join.counts.events += len(ids)
+        self.join.counts.labelled += int(np.count_nonzero(steps.labels != NO_CLASS))
         records = None
         if self.with_records:
             records = to_records(columns, len(ids), encoder.rules["categorical"].match)
-        encoded = encoder.encode(columns, len(ids))
+        encoded = encoder.encode(columns, len(ids), learn=learn)
         return Batch(steps, ids, encoded, records, list(classes.labels), classes.indexes)

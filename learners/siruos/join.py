@@ -78,6 +78,9 @@ class Join:
         """The keys of the late labels so far, and whether no event would have just those."""
         self._steps: list[int] = []
 
+    def reconfigure(self, options: Options) -> None:
+        self._options, self._clock.wait = options, 1000 * options.label_wait
+
     def plan(self, log: Log) -> Steps:
         """The steps for messages that have passed the checks. Run them before the next plan's."""
         size = len(log.labels)
@@ -97,8 +100,6 @@ class Join:
             )
             steps = Steps(positions, is_event > 0, slots, labels.astype(np.int32), classes)
             self._steps.clear()
-        self.counts.events += int(steps.is_event.sum())
-        self.counts.labelled += int((steps.labels != NO_CLASS).sum())
         return steps
 
     def _follow(self, log: Log) -> None:
@@ -134,8 +135,7 @@ class Join:
             self._step(position, True, NOWHERE, self._take_early(slot))
             self._note_join(key)
             return
-        slot = events.find(key)
-        if slot or events.size >= self._options.max_waiting:
+        while (slot := events.find(key)) or events.size >= self._options.max_waiting:
             events.remove(slot or events.oldest)
             self.counts.evicted += 1
         self._step(position, True, events.add(key, self._clock.tick), NO_CLASS)
@@ -159,7 +159,7 @@ class Join:
         elif repeated or self._early.find(key):
             self.counts.duplicate_labels += 1
         else:
-            if self._early.size >= self._options.max_waiting:
+            while self._early.size >= self._options.max_waiting:
                 self._take_early(self._early.oldest)
                 self.counts.unmatched_labels += 1
             self._early_classes[self._early.add(key, self._clock.tick)] = label

@@ -94,13 +94,15 @@ class Tally:
         return total
 
     def __iadd__(self, other: "Tally") -> Self:
-        classes = Classes(self.classes, limit=None)
-        places = np.array([classes.add(label) for label in other.classes], np.intp)
-        self._extend(classes.labels)
+        places = np.arange(len(other.classes))
+        if self.classes != other.classes:
+            classes = Classes(self.classes, limit=None)
+            places = np.array([classes.add(label) for label in other.classes], np.intp)
+            self._extend(classes.labels)
         self.confusion[np.ix_(places, places)] += other.confusion
         self.unpredicted[places] += other.unpredicted
         self.histograms[places] += other.histograms
-        absent = np.ones(len(classes), bool)
+        absent = np.ones(len(self.classes), bool)
         absent[places] = False
         self.histograms[absent, 0, 0] += other.histograms[:1].sum()
         self._log_loss += other._log_loss

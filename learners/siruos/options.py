@@ -43,6 +43,10 @@ class Options:
             raise SiruosError(f"{min(both)!r} is given to both --categorical and --numeric.")
 
 
+ADJUSTABLE = ("ignore", "max_waiting", "label_wait", "default_label")
+"""The options that can change in the middle of a stream."""
+
+
 def flag(name: str) -> str:
     """The command-line spelling of an option."""
     return "--" + name.replace("_", "-")

@@ -21,7 +21,7 @@ from siruos.join import Counts
 from siruos.learner import NO_CLASS, Scores, State
 from siruos.messages import Message
 from siruos.metrics import Tally
-from siruos.options import Options, flag
+from siruos.options import ADJUSTABLE, Options, flag
 from siruos.records import AnyLearner, RecordLearner
 from siruos.runs import Runs
 from siruos.scorer import Published, Run, Scorer
@@ -105,6 +105,12 @@ class Pipeline:
         del self._window.tallies[name], self._window.earlier_drifts[name]
         self._serve_record_learners()
 
+    def reconfigure(self, options: Options) -> None:
+        """Go on with other values of the `ADJUSTABLE` options. The rest must be the same."""
+        _check_options(options, _options_state(self.options), but=ADJUSTABLE)
+        self.intake.reconfigure(options)
+        self.options = options
+
     def _serve_record_learners(self) -> None:
         takers = [one for one in self.learners.values() if isinstance(one, RecordLearner)]
         self.intake.with_records = bool(takers)
@@ -182,8 +188,8 @@ class Pipeline:
     def start_from(self, model: State) -> None:
         """Begin with a saved model's fields, classes and learners, before the first message.
 
-        The model's field overrides go on. The options' are added, and hold for fields that are
-        new, except that any field can be ignored.
+        The model's field overrides go on. The options may add overrides for new fields, and may
+        ignore any field.
         """
         stored = model["encoder"]
         rules = {
@@ -191,6 +197,7 @@ class Pipeline:
             for name, patterns in stored["rules"].items()
         }
         encoder = Encoder.from_state(stored | {"rules": rules})
+        encoder.check_rules()
         self.intake, self._shown = Intake(self.options, encoder), len(encoder.classes)
         for name, learner in self.learners.items():
             if name in model["learners"]:
@@ -218,12 +225,7 @@ class Pipeline:
 
     def set_state(self, state: State, drop: Collection[str] = ()) -> None:
         """Make a fresh pipeline continue. A learner that the state lacks starts untrained."""
-        for name, value in _options_state(self.options).items():
-            if value != state["options"][name]:
-                raise SiruosError(
-                    f"{flag(name)} is {value!r}, but the snapshot was made with "
-                    f"{state['options'][name]!r}."
-                )
+        _check_options(self.options, state["options"])
         kept = {name: stored for name, stored in state["learners"].items() if name not in drop}
         for name, stored in kept.items():
             if name not in self.learners:
@@ -240,6 +242,23 @@ class Pipeline:
         self._window.set_state(state["window"], kept)
         self._last_label, self._shown = state["last_label"], state["shown"]
         self._serve_record_learners()
+
+
+def options_to_resume(state: State, wanted: Options) -> Options:
+    """The options under which a state replays as it first ran. `reconfigure` to `wanted` after."""
+    stored = {name: state["options"][name] for name in ADJUSTABLE}
+    if stored.items() <= _options_state(wanted).items():
+        return wanted
+    stored["ignore"] = tuple(stored["ignore"])
+    return dataclasses.replace(wanted, **stored)
+
+
+def _check_options(options: Options, stored: State, but: Collection[str] = ()) -> None:
+    for name, value in _options_state(options).items():
+        if value != stored[name] and name not in but:
+            raise SiruosError(
+                f"{flag(name)} is {value!r}, but the snapshot was made with {stored[name]!r}."
+            )
 
 
 def _options_state(options: Options) -> dict[str, Any]:

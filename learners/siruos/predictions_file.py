@@ -1,13 +1,11 @@
 """The CSV file of `siruos evaluate --predictions`."""
 
-import re
 from itertools import chain
 from typing import BinaryIO
 
 from siruos.pipeline import Output
+from siruos.text import csv_cell
 from siruos.values import Label
-
-_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 
 
 class PredictionsFile:
@@ -35,11 +33,3 @@ class PredictionsFile:
                 lines.append([beginning + label + endings[decision] for label, decision in pairs])
             self._file.write("".join(chain.from_iterable(zip(*lines, strict=True))).encode())
         del self._labels[:start]
-
-
-def csv_cell(value: Label) -> str:
-    """A CSV cell that a spreadsheet will not run as a formula."""
-    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text

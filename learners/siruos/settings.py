@@ -39,7 +39,9 @@ def call(factory: Callable[..., T], settings: Mapping[str, str], what: str, **de
     `what` names the factory in errors. `defaults` fill the parameters that the factory has and the
     settings leave out.
     """
-    function = functools.partial(factory.__init__, None) if isinstance(factory, type) else factory
+    function: Any = factory
+    if inspect.isclass(factory):  # A class's own signature would be that of its __new__.
+        function = functools.partial(function.__init__, None)
     parameters = inspect.signature(function, eval_str=True).parameters
     kinds = {name: _kinds(parameter.annotation) for name, parameter in parameters.items()}
     known = [name for name in parameters if kinds[name]]

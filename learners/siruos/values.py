@@ -14,7 +14,7 @@ Label = Any
 """A class as the user wrote it: in JSON, a string, a number or a boolean."""
 
 BOOLEAN_WORDS = {"true": "1", "false": "0"}
-MISSING_WORDS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "nil", "none", "null"})
+MISSING_WORDS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nil", "none", "null"})
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"

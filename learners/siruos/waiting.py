@@ -163,7 +163,7 @@ class EventClock:
         self.tick = 0
         self.due = 0
         """Ticks before this one have waited long enough."""
-        self._wait = wait
+        self.wait = wait
         self._now = 0
         self._recent: deque[int] = deque(maxlen=2 * self.LAG + 1)
         self._marks: deque[tuple[int, int]] = deque()
@@ -177,11 +177,11 @@ class EventClock:
         recent.append(timestamp)
         if len(recent) <= 2 * self.LAG or (now := sorted(recent)[self.LAG]) <= self._now:
             return
-        grain = self._wait / 1000
+        grain = self.wait / 1000
         if self._now and now // grain != self._now // grain:
             self._marks.append((self.tick - 1 - self.LAG, self._now))
         self._now = now
-        while self._marks and self._marks[0][1] + self._wait <= now:
+        while self._marks and self._marks[0][1] + self.wait <= now:
             self.due = self._marks.popleft()[0]
 
     def get_state(self) -> State:

@@ -51,6 +51,14 @@ def test_it_predicts_as_the_pipeline_does_on_the_same_log(delay, threads):
     assert result.scores() == total.scores()
 
 
+def test_a_learner_is_a_trained_classifier_afterwards():
+    learners = build_learners(["hoeffding-tree"], 0)
+    evaluate(batches(payments(2500)), learners, target="label")
+    assert learners["hoeffding-tree"].predict_one({"amount": 99, "country": "us"}) == "fraud"
+    with pytest.raises(SiruosError, match="is trained"):
+        evaluate(batches(payments(5)), learners, target="label")
+
+
 def test_a_delay_reaches_the_learner_as_lags():
     spy = Spy()
     evaluate(batches(payments(20)), {"spy": spy}, target="label", label_delay=3)

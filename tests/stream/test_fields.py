@@ -84,7 +84,7 @@ def test_an_arrow_batch_gives_the_rows_of_its_json():
         for row in range(1500)
     ]
     pipeline, from_json = spied()
-    replayed = [{"id": None, "features": row} for row in copy.deepcopy(table)]
+    replayed = [{"id": id_, "features": row} for id_, row in enumerate(copy.deepcopy(table))]
     pipeline.process([event | {"label": event["features"].pop("y")} for event in replayed])
     from_arrow = Spy()
     evaluate(pa.Table.from_pylist(table).to_batches(400), {"spy": from_arrow}, target="y")
@@ -153,6 +153,13 @@ def test_an_epoch_time_is_ignored_unless_declared_numeric(unit):
     times = [(1_800_000_000 + second // 3) * unit for second in range(100)]
     assert column(times, "createdAt") == ([None] * 100, "timestamp (ignored)")
     assert column(times, "createdAt", numeric=["created*"]) == (times, "number")
+
+
+def test_an_unnamed_clock_is_found_despite_ties_and_disorder():
+    rng = random.Random(0)
+    times = [1_800_000_000 + row // 10 - rng.randrange(3) for row in range(600)]
+    assert column(times)[1] == "counter (ignored)"
+    assert column([20311224, 20320101], "order_date")[1] == "timestamp (ignored)"
 
 
 def test_a_duration_that_began_like_an_epoch_time_is_a_number():

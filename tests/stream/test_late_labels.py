@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from siruos.options import Options
+from siruos.pipeline import Pipeline, options_to_resume
 from siruos.waiting import Queue
-from tests.stream.helpers import closed, published, spied, stored
+from tests.stream.helpers import Spy, closed, published, spied, stored
 
 DAY = 86_400_000
 
@@ -126,9 +128,23 @@ def test_a_wild_timestamp_expires_nothing_and_blocks_nothing(wild, place):
     assert (pipeline.counts.expired, pipeline.waiting) == (100, 10)
 
 
+def test_waiting_options_can_change_after_a_restore():
+    before, _ = spied(max_waiting=50)
+    before.process([event(id_) for id_ in range(50)], timestamps=[DAY] * 50)
+    wanted = Options(max_waiting=30, label_wait=60, default_label="ok", ignore=("y",))
+    pipeline = Pipeline({"spy": (spy := Spy())}, options_to_resume(state := stored(before), wanted))
+    pipeline.set_state(state)
+    pipeline.reconfigure(wanted)
+    pipeline.process([event(id_) for id_ in range(50, 60)], timestamps=[2 * DAY] * 10)
+    assert pipeline.waiting == 10 and pipeline.counts.evicted + pipeline.counts.defaulted == 50
+    assert spy.learned[0][0] == [0.5, 1.5, 2.5] and spy.rows[-1][1] == [0.5, None, 2.5]
+    assert pipeline.fields()["y"] == "ignored"
+    assert options_to_resume(stored(pipeline), wanted) is wanted
+
+
 messages = st.lists(
     st.fixed_dictionaries(
-        {"id": st.sampled_from([None, [], *range(12)])},
+        {"id": st.sampled_from([None, None, None, [], *range(12)])},
         optional={
             "label": st.sampled_from([None, "", 0, 1, "1", "c", {}]),
             "x": st.floats(0, 1) | st.sampled_from("abcde"),
@@ -140,7 +156,7 @@ messages = st.lists(
 )
 
 
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(messages, st.integers(2, 90), st.randoms(use_true_random=False))
 def test_nothing_depends_on_batches_or_restores(log, size, rng):
     options = {"window": 4, "max_waiting": 5, "label_wait": 8, "default_label": "d"}

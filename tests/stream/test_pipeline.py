@@ -28,6 +28,9 @@ def test_an_event_without_a_label_or_id_is_only_scored():
     pipeline, spy = spied()
     output = pipeline.process([{"x": 1, "label": 1}, {"x": 1, "label": None}, {}, {"label": ""}])
     assert (len(published(output)), len(spy.learned), pipeline.waiting) == (3, 1, 0)
+    before = pipeline.get_state()["encoder"]
+    pipeline.process([{"x": "text", "new": 1}] * 10)
+    assert pipeline.get_state()["encoder"] == before
 
 
 @pytest.mark.parametrize(
@@ -53,7 +56,9 @@ def test_a_message_past_a_limit_is_rejected_and_changes_nothing(message, reason)
 
 def test_the_deepest_allowed_and_an_ignored_field_pass():
     pipeline = real(ignore=("junk",))
-    assert not pipeline.process([{"x": nested(MAX_DEPTH - 1), "junk": nested(500)}]).rejections
+    assert not pipeline.process(
+        [{"id": 1, "x": nested(MAX_DEPTH - 1), "junk": nested(500)}]
+    ).rejections
     assert len(pipeline.fields()) == 1
 
 
@@ -92,7 +97,7 @@ def test_windows_carry_drifts_and_importances_and_predictions_carry_reasons():
 def test_changes_in_how_fields_are_read_are_reported_once():
     pipeline = real()
     assert pipeline.process(payments(5)).fields == {"amount": "number", "country": "category"}
-    assert pipeline.process([{"amount": 1, "ok": True}]).fields == {"ok": "boolean"}
+    assert pipeline.process([{"id": 1, "amount": 1, "ok": True}]).fields == {"ok": "boolean"}
 
 
 def test_learners_side_by_side_predict_as_each_does_alone():
@@ -152,3 +157,5 @@ def test_a_model_goes_from_a_pipeline_to_python_and_into_new_pipelines(tmp_path)
         pipeline.start_from(model)
         output = pipeline.process(events[1000:])
         assert [one[2:] for one in published(output)] == [one[2:] for one in expected]
+    with pytest.raises(SiruosError, match="--categorical fits the field 'amount'"):
+        real(categorical=("amount",)).start_from(model)

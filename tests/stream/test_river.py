@@ -39,8 +39,8 @@ def test_it_learns_late_labels_across_a_restore():
     restored = real(f"{HERE}.build")
     restored.set_state(stored(unbroken))
     rest = [*labels[100:], {"amount": 99, "country": "us"}]
-    ((_, _, label, *_),) = expected = published(unbroken.process(rest))
-    assert label == "fraud" and published(restored.process(rest)) == expected
+    expected = published(real(f"{HERE}.build").process([*payments(400), rest[-1]]))[-1:]
+    assert published(restored.process(rest)) == published(unbroken.process(rest)) == expected
 
 
 @pytest.mark.parametrize("change", ["pickle", "signature", "key"])
