@@ -17,7 +17,6 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu, wilcoxon
 
@@ -135,7 +134,7 @@ def report(results):
                 f"of {runs.seconds.mean():.1f} CPU seconds (published {theirs:.3f})"
             )
             if metric == "balanced_accuracy" and len(tables) == 12:
-                check(complete and np.abs(mean - theirs) <= PAPER_TOLERANCE, text)
+                check(complete and abs(mean - theirs) <= PAPER_TOLERANCE, text)
             elif complete:
                 print("      ", text)
     check(

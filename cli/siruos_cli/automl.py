@@ -69,6 +69,7 @@ def command(
         trials=trials,
         time_budget=time_budget,
         categorical=categorical or (),
+        ignore=ignore or (),
         n_jobs=jobs,
         ray_address=ray_address,
         random_state=seed,

@@ -1,5 +1,6 @@
 """Run tasks on this machine's cores or on a Ray cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -156,7 +157,7 @@ def _join_ray(address: str) -> Generator[Any, None, None]:
         import ray
 
         if not (was_open := ray.is_initialized()):
-            ray.init(address=address, logging_level="ERROR", log_to_driver=False)
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise SiruosError(
             f"Cannot join a Ray cluster at {address!r}: {error}. "

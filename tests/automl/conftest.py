@@ -2,14 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.ray_cluster import local_ray
-
-
-@pytest.fixture(scope="package")
-def ray_address():
-    with local_ray() as address:
-        yield address
-
 
 @pytest.fixture(scope="session")
 def payments():

@@ -107,20 +107,6 @@ def test_the_paper_preset_keeps_the_best_of_70_trials_over_five_ensembles():
     assert model.cv_score_ == board.score.max()
 
 
-def test_the_default_preset_drops_and_stacks_alike_on_any_pool(ray_address):
-    values, labels = noisy(200)
-    models = [
-        quick(trials=16, **pool).fit(values, labels)
-        for pool in ({}, {"n_jobs": 2}, {"ray_address": ray_address})
-    ]
-    board = models[0].leaderboard_
-    assert set(board.state) == {"complete", "dropped"}
-    assert (board.weight > 0).sum() > 1
-    for model in models[1:]:
-        assert model.leaderboard_.settings.tolist() == board.settings.tolist()
-        assert model.predict_proba(values) == pytest.approx(models[0].predict_proba(values))
-
-
 def break_models(monkeypatch, names, when=lambda training: True):
     for name in names:
         family = presets.FAMILIES[name]

@@ -9,8 +9,19 @@ import time
 
 import pytest
 
+from siruos.automl import ImbaML
+from siruos.automl.streams import Stream, tune
 from siruos.errors import SiruosError
+from siruos.options import Options
 from siruos.parallel import open_pool
+from siruos_producers import open_source
+from tests.ray_cluster import local_ray
+
+
+@pytest.fixture(scope="module")
+def ray_address():
+    with local_ray() as address:
+        yield address
 
 
 @pytest.fixture(scope="module", params=["inline", "threads", "processes", "ray"])
@@ -34,6 +45,29 @@ def test_an_error_reaches_the_caller_and_the_pool_goes_on(pool):
     with pytest.raises(ValueError, match="invalid literal"):
         list(pool.map(int, [("1",), ("x",)]))
     assert list(pool.map(int, [("2",)])) == [2]
+
+
+def test_a_table_search_drops_and_stacks_alike_on_any_pool(payments, ray_address):
+    frame, labels = payments[0][["amount", "age"]][:200], payments[1][:200]
+    first, *others = (
+        ImbaML(trials=14, random_state=0, **pool).fit(frame, labels)
+        for pool in ({"n_jobs": 1}, {"n_jobs": 2}, {"ray_address": ray_address})
+    )
+    assert set(first.leaderboard_.state) == {"complete", "dropped"}
+    assert (first.leaderboard_.weight > 0).sum() > 1
+    for model in others:
+        assert model.leaderboard_.settings.tolist() == first.leaderboard_.settings.tolist()
+        assert model.predict_proba(frame) == pytest.approx(first.predict_proba(frame))
+
+
+def test_a_stream_search_gives_the_same_on_ray(ray_address):
+    source = open_source("sea:minority=0.2", limit=1500)
+    stream, found = Stream(source.table(), source.target, Options()), []
+    for address in None, ray_address:
+        with open_pool(1, address) as pool:
+            result = tune(stream, pool, learners=["hoeffding-tree"], trials=4)
+        found.append((result.later, [(one.learner, one.score) for one in result.leaderboard]))
+    assert found[0] == found[1]
 
 
 def test_a_dead_worker_is_a_clear_error():

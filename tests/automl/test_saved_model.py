@@ -13,6 +13,7 @@ from siruos.errors import SiruosError
 from siruos.options import Options
 from siruos.pipeline import Pipeline
 from siruos.saved import build_learners
+from tests.worker.harness import Kafka
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,21 @@ def test_events_are_scored_as_the_frame_is_in_any_batches(model, path, payments)
     assert probabilities == pytest.approx(model.calibrated_proba(frame), abs=1e-4)
     for step in 1, 37:
         assert np.array_equal(run(path, events, step)[1], probabilities)
+
+
+def test_the_worker_runs_it_beside_an_online_learner_across_a_restart(
+    model, path, payments, cluster, topic
+):
+    frame, labels = payments[0][:200], payments[1][:200]
+    rows = frame.assign(label=labels, id=range(200))
+    events = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    kafka = Kafka(cluster)
+    kafka.create(topic, 1)
+    for half in events[:100], events[100:]:
+        kafka.fill(topic, half)
+        kafka.work(topic, learners=(f"imbaml:path={path}", "naive-bayes"))
+    said = [one for one in kafka.read(f"{topic}.predictions") if one["learner"] == "imbaml"]
+    assert [one["prediction"] for one in said] == model.predict(frame).tolist()
 
 
 def test_an_event_with_none_of_its_fields_gets_no_prediction(path):

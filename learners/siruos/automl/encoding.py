@@ -41,7 +41,7 @@ class Encoding:
             if len(present) and present.min() < present.max():
                 numbers.append(column)
                 statistics.append(_describe(present))
-        hot: list[tuple[int, int]] = []
+        hot: list[tuple[np.intp, np.intp]] = []
         counted = {}
         for column in np.flatnonzero(categorical):
             counts = np.bincount(values[np.isfinite(values[:, column]), column].astype(np.intp))

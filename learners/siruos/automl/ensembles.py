@@ -13,6 +13,7 @@ from siruos.automl.arrays import Floats, Indexes, Matrix, Settings
 from siruos.automl.members import Trees
 from siruos.automl.trees import Binned, Growth, Tree, grow
 
+_TREE_ROWS = 50_000  # A forest's tree sees about this many at most, which bounds its size.
 _FULL_DEPTH = 64
 _EXTRA_DEPTH = 28  # On sparse columns a cut peels off few rows, so full trees would be very slow.
 
@@ -50,7 +51,7 @@ class Training(NamedTuple):
 def undersample(labels: Indexes, ratio: float, random: np.random.Generator) -> Callable[[], Floats]:
     """Bootstrap draws, as counts per row, with no class over `ratio` times the smallest."""
     members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    limit = round(ratio * min(map(len, members)))
+    limit = min(round(ratio * min(map(len, members))), _TREE_ROWS // 2)
 
     def draw() -> Floats:
         rows = [rows[random.integers(len(rows), size=min(len(rows), limit))] for rows in members]
@@ -93,12 +94,18 @@ def balanced_bagging(data: Training, settings: Settings, seed: int) -> Trees:
 
 
 def extra_trees(data: Training, settings: Settings, seed: int) -> Trees:
-    """Every tree sees every row, and cuts at random (Geurts, Ernst and Wehenkel, 2006)."""
+    """Trees that keep the class shares and cut at random (Geurts, Ernst and Wehenkel, 2006)."""
     random = np.random.default_rng(seed)
     columns = data.columns(settings)
     growth = Growth(_EXTRA_DEPTH, columns, settings["leaf_rows"], random_cuts=True)
     weights = data.weights * data.costs(settings["cost_power"])
-    return _average([data.grow(weights, growth, random) for _ in range(settings["trees"])])
+
+    def draw() -> Floats:
+        if len(weights) <= _TREE_ROWS:
+            return weights
+        return np.where(random.random(len(weights)) < _TREE_ROWS / len(weights), weights, 0)
+
+    return _average([data.grow(draw(), growth, random) for _ in range(settings["trees"])])
 
 
 def ada_cost(data: Training, settings: Settings, seed: int) -> Trees:

@@ -28,7 +28,7 @@ from siruos.columns import Column, Flattener
 from siruos.encoder import Patterns
 from siruos.errors import SiruosError
 from siruos.files import replacing
-from siruos.options import MAX_CLASSES
+from siruos.options import MAX_CLASSES, MAX_FIELDS
 from siruos.parallel import open_pool
 from siruos.settings import suggest
 
@@ -115,9 +115,10 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns, rows, declared = self._columns(X, reset=True)
         classes, labels = number_classes(y)
         check_consistent_length(range(rows), labels)
-        declared |= _matches(self.categorical, columns, "categorical")
-        for name in _matches(self.ignore, columns, "ignore"):
-            del columns[name]
+        names = [*self._input_names(), *columns]
+        declared |= _matches(self.categorical, names, "categorical")
+        for name in _matches(self.ignore, names, "ignore"):
+            columns.pop(name, None)
         schema = Schema.infer(columns, declared.__contains__)
         if not schema.names:
             raise SiruosError(
@@ -179,7 +180,8 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model = Model.load(path)
         extras = model.estimator
         self = cls(model.metric, preset=extras["preset"])
-        vars(self).update({name: extras[name] for name in _FITTED})
+        for name in _FITTED:
+            setattr(self, name, extras[name])
         if extras["names"]:
             self.feature_names_in_ = np.array(extras["names"], object)
         self.leaderboard_ = pd.DataFrame(extras["leaderboard"])
@@ -194,17 +196,26 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _columns(self, X: Any, reset: bool) -> tuple[dict[str, Column], int, set[str]]:
         """Columns by name, the number of rows, and the columns whose type is categorical."""
         frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame) and all(frame.shape):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        else:
-            cells = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
-            frame = nw.from_native(pd.DataFrame(cells), eager_only=True)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(frame.shape[1])])
+        is_frame = isinstance(frame, nw.DataFrame) and all(frame.shape)
+        cells = validate_data(
+            self, X, reset=reset, skip_check_array=is_frame, dtype=None, ensure_all_finite=False
+        )
+        names = self._input_names()
+        if not is_frame:
+            return dict(sorted(zip(names, map(_column, cells.T), strict=True))), len(cells), set()
         frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
-        flattener = Flattener(ignored=lambda _: False, plain=lambda _: True)
-        flattener.add_frame(frame)
+        columns: dict[str, Column] = {}
+        for start in range(0, len(names), MAX_FIELDS):  # A table may be wider than an event.
+            flattener = Flattener(ignored=lambda _: False, plain=lambda _: True)
+            flattener.add_frame(frame[:, start : start + MAX_FIELDS])
+            columns |= flattener.columns
         coded = {name for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}
-        return flattener.columns, len(frame), coded
+        return columns, len(frame), coded
+
+    def _input_names(self) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return [f"x{index}" for index in range(self.n_features_in_)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -213,12 +224,20 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _matches(patterns: Sequence[str], names: dict[str, Column], what: str) -> set[str]:
+def _column(cells: NDArray[Any]) -> Column:
+    if cells.dtype.kind in "biuf":
+        return np.asarray(cells, np.float64)
+    return [cell if cell is None or np.isscalar(cell) else str(cell) for cell in cells.tolist()]
+
+
+def _matches(patterns: Sequence[str], names: list[str], what: str) -> set[str]:
     found: set[str] = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         matches = set(filter(Patterns([pattern]).match, names))
         if not matches:
-            raise SiruosError(f"No column matches {what} {pattern!r}. {suggest(pattern, names)}")
+            raise SiruosError(
+                f"No column matches {what} {pattern!r}. {suggest(pattern, sorted(set(names)))}"
+            )
         found |= matches
     return found
 

@@ -1,4 +1,4 @@
-"""Cross-validation folds, each prepared once from its own training rows and shared by all trials."""
+"""Cross-validation folds, each prepared once from its own training rows, for all trials."""
 
 from typing import NamedTuple
 

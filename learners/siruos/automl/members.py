@@ -105,7 +105,7 @@ class Kernel:
     def scores(self, rows: Matrix, product: Product = np.matmul) -> Floats:
         step = max(1, _KERNEL_CELLS // len(self.vectors))
         weights = self.weights.astype(np.float32)
-        blocks = (rows[start : start + step] * self.scales for start in range(0, len(rows), step))
+        blocks = np.split(rows * self.scales, range(step, len(rows), step))
         parts = [product(gaussian(block, self.vectors, product), weights) for block in blocks]
         scores: Floats = np.concatenate(parts) + self.intercepts
         return scores

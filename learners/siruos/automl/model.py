@@ -93,11 +93,14 @@ class Model:
             keys and {key: code for code, key in enumerate(keys)} for keys in schema["vocabularies"]
         ]
         members = [_MEMBERS[kind](**arrays) for kind, arrays in blend["members"]]
+        encoding, stack = Encoding(**blend["encoding"]), Stack(**blend["stack"])
         return cls(
             Schema(schema["names"], vocabularies),
-            Blend(Encoding(**blend["encoding"]), members, Stack(**blend["stack"]), blend["offsets"]),
-            state["classes"], state["metric"], state["estimator"],
-        )  # fmt: skip
+            Blend(encoding, members, stack, blend["offsets"]),
+            state["classes"],
+            state["metric"],
+            state["estimator"],
+        )
 
     def _check(self) -> None:
         """Trees run without bounds checks. For the rest, scoring one row shows any fault."""

@@ -1,4 +1,4 @@
-"""The search that tables and streams share: a portfolio, then TPE, with poor trials dropped early."""
+"""The search for tables and streams: a portfolio, then TPE, with poor trials dropped early."""
 
 import math
 import statistics
@@ -180,7 +180,8 @@ def attempt_safely(
     try:
         return attempt(candidate, part), None, time.thread_time() - start
     except Exception as error:
-        return None, f"{type(error).__name__}: {error}", time.thread_time() - start
+        text = str(error) if isinstance(error, SiruosError) else f"{type(error).__name__}: {error}"
+        return None, text, time.thread_time() - start
 
 
 def _suggest(trial: optuna.Trial, name: str, values: Range | list[Any]) -> Any:

@@ -117,7 +117,8 @@ class _Kind:
         return f"{self.name}:{text}" if text else self.name
 
 
-class _Judge(NamedTuple):
+@dataclasses.dataclass
+class _Judge:
     """All that a worker needs to run a trial."""
 
     kinds: dict[str, _Kind]

@@ -4,6 +4,7 @@ The paper's search grows about 30,000 small trees on each table. Binning a fold 
 of them cost a few passes over bytes, where a general tree would sort every column again.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,10 @@ from siruos.automl.arrays import Floats, Indexes, Matrix
 
 BINS = 128
 LEAF = -1
+
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_compiled: _Decorator = njit(cache=True, nogil=True, error_model="numpy")
+_inlined: _Decorator = njit(inline="always")
 
 
 class Binned(NamedTuple):
@@ -78,7 +83,7 @@ def grow(
     return Tree(*nodes), gains
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _grow(
     codes: Any, edges: Any, labels: Any, weights: Any, classes: int,
     depth: int, tries: int, leaf_rows: int, random_cuts: bool, seed: int,
@@ -168,7 +173,7 @@ def _grow(
     )  # fmt: skip
 
 
-@njit(cache=True, inline="always", error_model="numpy")
+@_inlined
 def _purity_after(left: Any, total: Any, weight: float) -> Any:
     """The sum over both sides of squared class weights over side weight. Gini gain raises it."""
     left_weight = left_squares = right_squares = 0.0
@@ -179,7 +184,7 @@ def _purity_after(left: Any, total: Any, weight: float) -> Any:
     return left_squares / left_weight + right_squares / max(weight - left_weight, 1e-12 * weight)
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def sum_leaves(
     rows: Any, classes: int, roots: Any, first_classes: Any,
     columns: Any, thresholds: Any, children: Any, values: Any,
