@@ -35,13 +35,7 @@ def command(
     label_delay: options.LabelDelay = 0,
     window: options.Window = options.WINDOW,
     categorical: options.Categorical = None,
-    numeric: Annotated[
-        list[str] | None,
-        Option(
-            metavar="FIELD",
-            help="Use this field's numbers even if they look like ids or timestamps. Repeatable.",
-        ),
-    ] = None,
+    numeric: options.Numeric = None,
     ignore: options.Ignore = None,
     seed: options.Seed = 0,
     predictions: Annotated[

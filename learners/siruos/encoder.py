@@ -1,10 +1,7 @@
 """Events as rows of numbers. The rows are the same however the events are batched."""
 
-import fnmatch
 import math
-import re
 from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
@@ -19,13 +16,13 @@ from siruos.columns import (
     Indexed,
     as_floats,
     as_list,
-    field_name,
     too_many_fields,
 )
 from siruos.errors import SiruosError
 from siruos.field import Field, Kind
 from siruos.learner import Layout, State
 from siruos.options import MAX_FIELDS
+from siruos.patterns import Patterns
 
 Floats = NDArray[np.float64]
 _UNREAD = -1.0
@@ -45,20 +42,6 @@ class _Growth(NamedTuple):
     name: str
     room: int
     """0 for a column of numbers."""
-
-
-class Patterns:
-    """Field names and globs. The name of an object stands for all that is in it."""
-
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self.patterns = list(patterns)
-        names = [field_name(pattern) for pattern in self.patterns]
-        globs = [glob for name in names for glob in (name, name + ".*")]
-        expression = "|".join(
-            [*map(fnmatch.translate, globs), *(re.escape(n) + "$" for n in names)]
-        )
-        match = re.compile(expression or "(?!)").match
-        self.match = lru_cache(2 * MAX_FIELDS)(lambda name: match(name) is not None)
 
 
 class Encoder:

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from siruos.classifier import Classifier
-from siruos.columns import Indexed, as_list, field_name
+from siruos.columns import Indexed, as_list
 from siruos.delay import Delay
-from siruos.encoder import Encoder, Patterns
+from siruos.encoder import Encoder
 from siruos.errors import SiruosError
 from siruos.intake import Batch, Intake
 from siruos.join import Log
 from siruos.learner import State
 from siruos.metrics import Tally, mean_scores
 from siruos.options import Options, flag
+from siruos.patterns import check_patterns
 from siruos.pipeline import Output, Pipeline
 from siruos.records import AnyLearner
-from siruos.settings import suggest
 from siruos.values import Label, text_key
 from siruos.windows import Window
 
@@ -102,11 +102,14 @@ def evaluate(
     started = time.perf_counter()
     options = options or Options()
     for name, learner in learners.items():
-        if isinstance(learner, Classifier) and not learner.encoder.is_blank:
+        if not isinstance(learner, Classifier):
+            continue
+        if not learner.encoder.is_blank:
             raise SiruosError(
                 f"The learner {name!r} is trained or has field overrides, but learners share one "
                 "reading of the fields here. Pass a new one, with `options` or a saved `model`."
             )
+        _warm_up(learner)
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(os.cpu_count()) as pool:
         pipeline = Pipeline(learners, options, pool if threads else None)
         if model is not None:
@@ -129,16 +132,11 @@ def evaluate(
     return evaluation
 
 
-def _check_patterns(options: Options, columns: list[str]) -> None:
-    """A pattern that fits no column is a slip, and a field that was to be ignored would be used."""
-    for option in ("categorical", "numeric", "ignore"):
-        for pattern in getattr(options, option):
-            match = Patterns([pattern]).match
-            names = [field_name(column) for column in columns]
-            if not any(match(name) or field_name(pattern).startswith(name + ".") for name in names):
-                raise SiruosError(
-                    f"{flag(option)} {pattern!r} fits no column. {suggest(pattern, columns[:50])}"
-                )
+def _warm_up(learner: Classifier) -> None:
+    """Compile or load the kernels on a clone, so that this is not counted as the learner's time."""
+    clone = learner.clone()
+    for row in range(4):
+        clone.learn_one({"number": row / 3, "category": "abc"[row % 3]}, row % 2)
 
 
 _Prepared = tuple[Batch, list[Label]]
@@ -153,7 +151,8 @@ def _prepare(
         if target not in batch.schema.names:
             raise SiruosError(f"There is no column {target!r} to take the labels from.")
         if features is None:
-            _check_patterns(options, batch.schema.names)
+            for option in ("categorical", "numeric", "ignore"):
+                check_patterns(flag(option), getattr(options, option), batch.schema.names)
         while batch.num_rows:
             part = batch.slice(0, _FIRST_ROWS if features is None else _ROWS)
             batch, features = batch.slice(part.num_rows), part.drop_columns([target])

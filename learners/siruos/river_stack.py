@@ -91,12 +91,14 @@ class RiverSIRUOS(base.Classifier):
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Label, float]:
         """Algorithm 2: the meta-learner predicts from the members' votes."""
-        chances = dict.fromkeys(self._classes.labels, 0.0)
-        if not chances:
-            return chances
-        for label, chance in self._meta[0].predict_proba_one(self._votes(x)).items():
-            if (number := self._classes.find(label)) != NO_CLASS and chance > 0:
-                chances[self._classes.labels[number]] = chance
+        labels = self._classes.labels
+        chances = dict.fromkeys(labels, 0.0)
+        if not self._multiclass and chances.keys() <= {False, True}:
+            chances |= {False: 0.0, True: 0.0}  # River's binary classifiers always name both.
+        said = self._meta[0].predict_proba_one(self._votes(x)) if labels else {}
+        for label, chance in said.items():
+            if label in chances and chance > 0:
+                chances[label] = chance
         total = sum(chances.values())
         return {key: one / total if total else 1 / len(chances) for key, one in chances.items()}
 
