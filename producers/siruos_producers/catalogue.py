@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from siruos import settings
-from siruos.encoder import Patterns
 from siruos.errors import SiruosError
 from siruos_producers.datasets import DATASETS
 from siruos_producers.files import file_reader
@@ -44,7 +43,7 @@ def open_source(
         hint = settings.suggest(name, [*DATASETS, *GENERATORS])
         raise SiruosError(f"There is no file, dataset or generator called {name!r}. {hint}")
     if ignore:
-        source = source.ignoring(Patterns(ignore).match)
+        source = source.ignoring(ignore)
     return replace(source.head(limit), name=spec)
 
 

@@ -1,9 +1,11 @@
 """A stream of labelled rows, wherever it comes from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+
+from siruos.patterns import Patterns, check_patterns
 
 BATCH_ROWS = 16_384
 
@@ -43,11 +45,14 @@ class Source:
         limit = min(limit, self.limit or limit)
         return replace(self, limit=limit, rows=self.rows and min(self.rows, limit))
 
-    def ignoring(self, unwanted: Callable[[str], bool]) -> "Source":
-        """The same columns, with Arrow's null type for the features whose names are unwanted."""
+    def ignoring(self, patterns: Sequence[str]) -> "Source":
+        """The same columns, with Arrow's null type for the features that fit a name or glob."""
+        unwanted = Patterns(patterns).match
 
         def read() -> Iterator[pa.RecordBatch]:
-            for batch in self.read():
+            for number, batch in enumerate(self.read()):
+                if not number:
+                    check_patterns("--ignore", patterns, batch.schema.names)
                 for index, name in enumerate(batch.schema.names[:-1]):
                     if unwanted(name):
                         batch = batch.set_column(index, name, pa.nulls(len(batch)))

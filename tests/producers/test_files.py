@@ -177,6 +177,8 @@ def test_ignored_features_lose_their_values(read):
         None,
         "no",
     ]
+    with pytest.raises(SiruosError, match="'citty' fits no column"):
+        read(CLEAN, ignore=["citty"])
 
 
 ARFF = """\

@@ -11,7 +11,7 @@ from siruos.options import Options
 from siruos.saved import build_learners
 
 _WARM_UP_ROWS = 2_000
-"""Enough for a learner that works in chunks to call each of its kernels."""
+"""A learner that works in chunks compiles some kernels only when its first chunk is full."""
 _BYTE_SECONDS_IN_A_GB_HOUR = 2**30 * 3600
 
 

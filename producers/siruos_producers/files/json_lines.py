@@ -9,9 +9,9 @@ import orjson
 import pyarrow as pa
 
 from siruos.columns import Flattener, as_list, field_name
-from siruos.encoder import Patterns
 from siruos.errors import SiruosError
 from siruos.options import MAX_DEPTH
+from siruos.patterns import Patterns
 from siruos_producers.files.lines import TextFile
 from siruos_producers.files.table import Table, choose_target
 from siruos_producers.files.typed import Cells, FirstPass
