@@ -1,6 +1,6 @@
 """OnlineSIRUOS as published: Algorithms 1 and 2 and Equation 3 of its paper."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -119,9 +119,9 @@ class OnlineSIRUOS(CompiledLearner):
     lam
         The mean of the Poisson distribution.
     members
-        What each group holds.
+        What each group holds. It may also be a River classifier, or a list of them and of names.
     meta
-        The meta-learner.
+        The meta-learner, by name or as a River classifier. River models run in plain Python.
     memory_mb
         The memory budget.
     seed
@@ -135,6 +135,15 @@ class OnlineSIRUOS(CompiledLearner):
     >>> model.predict_one({"amount": 98})
     True
     """
+
+    def __new__(cls, *args: Any, **settings: Any) -> Any:
+        """River models cannot be compiled, so with any of them a plain Python stack takes over."""
+        parts = [*args[2:4], *(settings[name] for name in ("members", "meta") if name in settings)]
+        if all(isinstance(part, str) for part in parts):
+            return super().__new__(cls)
+        from siruos.river_stack import RiverSIRUOS
+
+        return RiverSIRUOS(*args, **settings)
 
     def __init__(
         self,
