@@ -10,10 +10,12 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import orjson
+from river import forest
 
 from siruos import registry, storage
 from siruos.classifier import Classifier
@@ -122,20 +124,31 @@ def reading() -> None:
 
 
 def one_row() -> None:
-    """CPU per `predict_one` and `learn_one`, with no model and with real ones."""
-    for spec in "sea:minority=0.1", "agrawal:minority=0.1", "covertype":
-        events = replayed(spec, 20_000)
-        for name in "idle", "naive-bayes", "siruos":
-            model: Any = Idle() if name == "idle" else registry.build(name, 0)[1]
+    """CPU per `predict_one` and `learn_one`, beside River's forest of the same size.
 
-            def loop(part: list[Event], model: Any = model) -> None:
-                for event in part:
-                    model.predict_one(event["features"])
-                    model.learn_one(event["features"], event["label"])
+    The forests' ratio should be 5 on numeric fields and 30 with categorical ones.
+    """
+    for spec in "sea:minority=0.1", "shuttle", "agrawal:minority=0.1", "bank-marketing":
+        events = replayed(spec, 11_000)
+        texts = [name for name, value in events[0]["features"].items() if isinstance(value, str)]
+        models = {"no model": Idle(), "siruos": registry.build("siruos", 0)[1]}
+        for trees in 10, 100:
+            models[f"arf {trees}"] = registry.build(f"arf:trees={trees}", 0)[1]
+            models[f"River {trees}"] = forest.ARFClassifier(
+                trees, max_features=0.6, nominal_attributes=texts or None, seed=0
+            )
+        costs = {}
+        for name, model in models.items():
+            _predict_and_learn(model, events[:1000])
+            costs[name] = microseconds(partial(_predict_and_learn, model, events[1000:]), 10_000)
+        ratios = (f"{costs[f'River {trees}'] / costs[f'arf {trees}']:.1f}x" for trees in (10, 100))
+        print(spec, *(f"{name} {cost:.1f} µs" for name, cost in costs.items()), *ratios, sep=" | ")
 
-            loop(events[:2000])
-            cost = microseconds(lambda rest=events[2000:]: loop(rest), len(events) - 2000)
-            print(f"{spec:24}{name:14}{cost:8.1f} µs")
+
+def _predict_and_learn(model: Any, events: list[Event]) -> None:
+    for event in events:
+        model.predict_one(event["features"])
+        model.learn_one(event["features"], event["label"])
 
 
 def waiting() -> None:

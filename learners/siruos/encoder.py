@@ -219,13 +219,16 @@ def _read_column(
     if field.plain and (floats := _spelled_numbers(as_list(column))) is not None:
         return floats, None
     distinct = column.distinct if isinstance(column, Indexed) else column
-    known = list(map(field.known.get, distinct, repeat(_UNREAD)))
-    codes = as_floats(known)
+    try:
+        codes, all_known = as_floats(list(map(field.known.__getitem__, distinct))), True
+    except KeyError:
+        codes, all_known = as_floats(list(map(field.known.get, distinct, repeat(_UNREAD)))), False
     assert codes is not None
-    codes = codes[column.places] if isinstance(column, Indexed) else codes.copy()
-    unread = np.flatnonzero(codes == _UNREAD)
-    if not len(unread):
+    if isinstance(column, Indexed):
+        codes = codes[column.places]
+    if all_known:
         return None, codes
+    codes, unread = codes.copy(), np.flatnonzero(codes == _UNREAD)
     values, numbers = as_list(column), np.full(len(codes), np.nan)
     read = [_read_value(field, values[row], row, learning[row], growths) for row in unread.tolist()]
     numbers[unread], codes[unread] = zip(*read, strict=True)

@@ -97,7 +97,7 @@ def test_a_wrong_factory_is_explained(spec, message):
 )
 def test_river_classifiers_work_inside_online_siruos(parts):
     model = siruos.OnlineSIRUOS(groups=3, seed=1, **parts)
-    for event in payments(600):
+    for event in payments(1200):
         x = {"amount": event["amount"], "country": event["country"]}
         model.learn_one(x, event["label"] == "fraud")
     assert model.predict_one({"amount": 95, "country": "us"}) is True
