@@ -34,6 +34,10 @@ _ALIASES = {
     "fetch.message.max.bytes": "max.partition.fetch.bytes",
     "auto.commit.enable": "enable.auto.commit",
 }
+_HARMLESS = re.compile(
+    r"property and will be ignored by this"
+    r"|^GETPID .*(Not coordinator|Coordinator load in progress|Coordinator not available): retrying"
+)
 
 Settings = Mapping[str, Any]
 Client = TypeVar("Client")
@@ -169,9 +173,9 @@ def _read_properties(path: Path) -> dict[str, str]:
 
 
 def _keep(record: logging.LogRecord) -> bool:
-    """Redact a record. Drop the remark that a shared setting is meant for the other role."""
+    """Redact a record. Warnings that any healthy start can give are kept only for debugging."""
     record.msg, record.args = redact(record.getMessage()), ()
-    return "property and will be ignored by this" not in record.msg
+    return log.isEnabledFor(logging.DEBUG) or not _HARMLESS.search(record.msg)
 
 
 log.addFilter(_keep)
