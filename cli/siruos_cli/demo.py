@@ -34,6 +34,7 @@ def command(
     seed: options.Seed = 0,
     target: options.Target = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     ignore: options.Ignore = None,
     as_json: options.Json = False,
 ) -> None:
@@ -56,6 +57,7 @@ def command(
         output.note(remark)
     reading = Options(
         categorical=tuple(categorical or ()),
+        numeric=tuple(numeric or ()),
         ignore=tuple(ignore or ()),
         window=window or max(1, min(rows // 100, options.WINDOW)),
     )

@@ -44,8 +44,9 @@ def _root(
         output.say(context.get_help())
 
 
-def _read_variables(command: Any) -> None:
-    """Let SIRUOS_LABEL_FIELD stand for --label-field, and so on, in every command."""
+def _complete(command: Any) -> None:
+    """Keep summaries whole, and let SIRUOS_LABEL_FIELD stand for --label-field, and so on."""
+    command.short_help = command.help.partition("\n")[0]
     for option in command.params:
         if isinstance(option, TyperOption):
             flag = max(option.opts, key=len)
@@ -54,7 +55,7 @@ def _read_variables(command: Any) -> None:
                 option.show_envvar = False
     if isinstance(command, TyperGroup):
         for subcommand in command.commands.values():
-            _read_variables(subcommand)
+            _complete(subcommand)
 
 
 def build(names: tuple[str, ...] = COMMANDS) -> TyperGroup:
@@ -69,7 +70,7 @@ def build(names: tuple[str, ...] = COMMANDS) -> TyperGroup:
         else:
             app.command(name)(module.command)
     group = typer.main.get_group(app)
-    _read_variables(group)
+    _complete(group)
     return group
 
 

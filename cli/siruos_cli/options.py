@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from siruos.registry import DEFAULT_LEARNER, LEARNERS, WRAPPERS
+
 WINDOW = 1000
 
 Source = Annotated[
@@ -39,8 +41,9 @@ Learners = Annotated[
     Option(
         "--learner",
         metavar="NAME",
-        help="A learner, with any settings after a colon, as in siruos:groups=10,lam=4. "
-        "Repeat it to run several side by side.",
+        help=f"One of {', '.join(LEARNERS)}; or {' or '.join(WRAPPERS)} for a model of your own. "
+        "Settings follow a colon, as in siruos:groups=10,lam=4. Repeat it to run several side by "
+        f"side. A worker's default is {DEFAULT_LEARNER}.",
     ),
 ]
 Seed = Annotated[
