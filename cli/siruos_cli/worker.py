@@ -2,6 +2,8 @@
 
 import re
 import signal
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +19,11 @@ def _seconds(text: str) -> float:
     if match is None or not float(match[1]):
         raise BadParameter(f"{text!r} is not a duration above 0, such as 30, 90s, 15m, 2h or 7d.")
     return float(match[1]) * _UNITS[match[2]]
+
+
+def _on_stop(action: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: action())
 
 
 def command(
@@ -43,10 +50,7 @@ def command(
     ] = False,
     label_field: Annotated[str, Option(metavar="FIELD", help="Holds the label.")] = "label",
     categorical: options.Categorical = None,
-    numeric: Annotated[
-        list[str] | None,
-        Option(metavar="FIELD", help="Read this field as a number, however it looks. Repeatable."),
-    ] = None,
+    numeric: options.Numeric = None,
     ignore: options.Ignore = None,
     label_topic: Annotated[
         str | None,
@@ -114,6 +118,8 @@ def command(
     Each partition has its own models. Each event gets exactly one prediction from each learner,
     whatever stops or dies. To share the work, start more workers with the same options.
     """
+    _on_stop(sys.exit)
+
     from siruos.options import Options
     from siruos_schemas.clients import Cluster
     from siruos_worker import logs, monitoring
@@ -151,7 +157,6 @@ def command(
         threads=threads,
     )
     worker = Worker(config)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: worker.stop())
+    _on_stop(lambda: worker.stop() if worker.running else sys.exit())
     with monitoring.serve(monitor, worker):
         worker.run()

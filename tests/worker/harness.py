@@ -19,7 +19,9 @@ from confluent_kafka.admin import NewTopic
 
 from siruos.options import Options
 from siruos_schemas.clients import Cluster
+from siruos_worker.application import Application
 from siruos_worker.catalogue import Catalogue, Place
+from siruos_worker.checkpoints import Checkpoint
 from siruos_worker.config import WorkerConfig
 from siruos_worker.ranges import read_range
 from siruos_worker.transactions import send
@@ -67,9 +69,13 @@ class Kafka:
         self.cluster, self.admin = cluster, self.catalogue.admin
         self.producer = cluster.producer({"enable.idempotence": True})
 
-    def create(self, topic: str, partitions: int = 1, **settings: object) -> None:
+    def create(
+        self, topic: str, partitions: int = 1, replicas: int = -1, **settings: object
+    ) -> None:
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
-        self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
+        self.admin.create_topics([NewTopic(topic, partitions, replicas, config=config)])[
+            topic
+        ].result()
         wait_for(lambda: self.partitions(topic), f"{topic} to be listed")
 
     def delete(self, *topics: str) -> None:
@@ -88,18 +94,20 @@ class Kafka:
         return self.catalogue.offsets(Place(topic, partition))
 
     def truncate(self, topic: str, offset: int = -1, partition: int = 0) -> None:
-        position = TopicPartition(topic, partition, offset)
-        self.admin.delete_records([position])[position].result()
+        self.catalogue.truncate(Place(topic, partition), offset)
 
-    def fill(self, topic: str, messages: Iterable[Any], **options: Any) -> None:
+    def fill(
+        self, topic: str, messages: Iterable[Any], producer: Any = None, **options: Any
+    ) -> None:
         """Objects are keyed by their id. Bytes and None go as they are."""
+        producer = self.producer if producer is None else producer
         for message in messages:
             if isinstance(message, dict):
                 key = str(message["id"]) if "id" in message else None
-                send(self.producer, topic, orjson.dumps(message), key, **options)
+                send(producer, topic, orjson.dumps(message), key, **options)
             else:
-                send(self.producer, topic, message, **options)
-        self.producer.flush()
+                send(producer, topic, message, **options)
+        producer.flush()
 
     def messages(self, topic: str) -> Iterator[Any]:
         """What a read_committed consumer sees, one partition after another."""
@@ -145,6 +153,9 @@ class Kafka:
         finally:
             consumer.close()
 
+    def checkpoints(self, name: str) -> list[Checkpoint]:
+        return Application(self.cluster, name).checkpoints()
+
     def differences(self, name: str, reference: str) -> "Differences":
         """Compare all that two applications published, byte for byte."""
         identities = {
@@ -165,15 +176,35 @@ class Kafka:
 
     def assert_as_unbroken(self, topic: str, **changes: Any) -> None:
         """The application named after the topic published what one unbroken worker does."""
-        self.work(topic, name=f"{topic}-unbroken", **changes)
-        found = self.differences(topic, f"{topic}-unbroken")
+        found = self.against_unbroken(topic, **changes)
         assert found.expected and not found.faults, found
+
+    def against_unbroken(self, topic: str, merged: bool = False, **changes: Any) -> "Differences":
+        reference = f"{topic}-unbroken"
+        if merged:
+            self._copy_merged(topic, reference)
+            self.work(reference, label_topic=f"{reference}-labels", **changes)
+        else:
+            self.work(topic, name=reference, **changes)
+        return self.differences(topic, reference)
+
+    def _copy_merged(self, name: str, reference: str) -> None:
+        """Give another application the same merged log, on empty topics with its own name."""
+        self.create(reference)
+        self.create(f"{reference}-labels")
+        self.create(f"{reference}.merged", self.partitions(f"{name}.merged"))
+        for message in self.messages(f"{name}.merged"):
+            content = message.value(), message.key(), message.partition()
+            send(self.producer, f"{reference}.merged", *content, headers=message.headers())
+        self.producer.flush()
 
     def _digests(self, topic: str, fields: tuple[str, ...]) -> Iterator[tuple[int, int]]:
         for message in self.messages(topic):
             content = orjson.loads(message.value())
             identity = repr([content[field] for field in fields])
-            yield hash(identity), hash((message.key(), message.value()))
+            # A dead letter names its topic, which is another one behind a copy of a merged log.
+            value = content["value"] if "topic" in content else message.value()
+            yield hash(identity), hash((message.key(), value))
 
 
 class Differences(NamedTuple):
@@ -218,6 +249,9 @@ class Process:
         assert self.popen.stdin
         print(fault.name, step, file=self.popen.stdin)
 
+    def started(self) -> bool:
+        return bool(self.logged("Preparing"))
+
     def struck(self) -> int:
         """How many armed faults have happened."""
         return len(self.logged("Fault"))
@@ -236,6 +270,7 @@ class Process:
 
     def stop(self) -> None:
         """Send SIGTERM, and expect a clean exit."""
+        wait_for(lambda: self.started() or self.popen.poll(), "the worker to start")
         self.popen.terminate()
         assert self.popen.wait(120) == 0, self.log.read_text()[-3000:]
 

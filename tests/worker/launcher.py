@@ -16,6 +16,7 @@ from siruos_cli.main import main
 from siruos_schemas.clients import Cluster
 from siruos_worker.recovery import Recovery
 from siruos_worker.snapshots import SnapshotStore
+from siruos_worker.transactions import Transactions
 
 COMMIT_STEPS = (
     "before-begin",
@@ -56,11 +57,14 @@ class FaultyProducer:
         self._producer, self._cluster = producer, cluster
         self._id = required.get("transactional.id")
         self._midway = "amid-output" if self._id else "amid-upload" if required else "never"
-        self.begin_transaction = around("begin", producer.begin_transaction)
         self._send_offsets = around("offsets", producer.send_offsets_to_transaction)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._producer, name)
+
+    def begin_transaction(self) -> None:
+        self._producer.begin_transaction()
+        reach("after-begin")
 
     def produce(self, *arguments: Any, **options: Any) -> None:
         self._producer.produce(*arguments, **options)
@@ -89,6 +93,12 @@ def listen() -> None:
         armed[step] = signal.Signals[name]
 
 
+def commit(transactions: Transactions, parcels: list[Any], *arguments: Any) -> None:
+    if parcels:
+        reach("before-begin")
+    real_commit(transactions, parcels, *arguments)
+
+
 def skip_replay(recovery: Recovery, *arguments: Any) -> Any:
     partition = real_open(recovery, *arguments)
     partition.position = partition.checkpoint().offset
@@ -97,6 +107,7 @@ def skip_replay(recovery: Recovery, *arguments: Any) -> Any:
 
 if __name__ == "__main__":
     real_producer, real_open = Cluster.producer, Recovery.open
+    real_commit, Transactions.commit = Transactions.commit, commit
     Cluster.producer = lambda cluster, required=None, defaults=None: FaultyProducer(
         real_producer(cluster, required, defaults), cluster, required or {}
     )

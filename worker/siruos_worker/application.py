@@ -3,19 +3,16 @@
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka import TopicPartition as Position
 
 from siruos.errors import SiruosError
 from siruos.learner import State
 from siruos.settings import suggest
 from siruos_schemas.clients import Cluster
 from siruos_schemas.topics import Topics
-from siruos_worker.catalogue import Catalogue
+from siruos_worker.catalogue import Catalogue, Place
 from siruos_worker.checkpoints import Checkpoint, Pointer, read_lasting
 from siruos_worker.errors import REQUEST_SECONDS, outcome, raise_if_lasting
 from siruos_worker.snapshots import SnapshotStore
-
-_TO_THE_END = -1
 
 
 class Application:
@@ -80,14 +77,9 @@ class Application:
         for key in read_lasting(self._catalogue, topics):
             producer.produce(topics.checkpoints, None, key, 0)
         producer.commit_transaction(REQUEST_SECONDS)
-        emptied = [
-            Position(topic, number, _TO_THE_END)
-            for topic, info in self._found.items()
-            if topic != topics.checkpoints
-            for number in range(info.partitions)
-        ]
-        for answer in self._admin.delete_records(emptied).values() if emptied else ():
-            outcome(answer)
+        for topic in self._found.keys() - {topics.checkpoints}:
+            for number in range(self._found[topic].partitions):
+                self._catalogue.truncate(Place(topic, number))
 
     def _delete_group(self) -> None:
         group = self._topics.group

@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterable, Mapping
 
 import structlog
+from confluent_kafka import KafkaException
 
 from siruos_worker.catalogue import Catalogue, Place, Survey, TopicInfo
 from siruos_worker.checkpoints import Checkpoint, Checkpoints, Role
 from siruos_worker.config import WorkerConfig
 from siruos_worker.feed import Feed
-from siruos_worker.merge import Merge
+from siruos_worker.merge import Merge, Side
 from siruos_worker.models import Models
 from siruos_worker.outputs import Outputs
 from siruos_worker.partition import Partition
@@ -99,12 +100,11 @@ class Assignment:
 
     def close_outdated(self) -> None:
         """After a failed commit, close whatever the group's offsets now disagree with."""
-        sides = self.merge.sides if self.merge else {}
-        believed = {place: each.committed for place, each in (self.partitions | sides).items()}
+        believed = {place: each.committed for place, each in self._readers().items()}
         if believed and not self._config.embedded:
             actual = self._checkpoints.committed(believed)
             outdated = [place for place in believed if actual[place] != believed[place]]
-            self._close(self._merger if place in sides else place for place in outdated)
+            self._close([place if place in self.partitions else self._merger for place in outdated])
 
     def watch_topics(self) -> bool:
         """Notice topics that are deleted, re-created or grown. True when the cluster answered."""
@@ -137,6 +137,21 @@ class Assignment:
         if self.merge and partition.place == self._merger:
             lag += self.merge.lag()
         return lag
+
+    def drained(self) -> bool:
+        """Whether all is published. Asks the brokers, as the last fetch may be out of date."""
+        if not self.settled or any(map(self.lag, self.partitions.values())):
+            return False
+        try:
+            return self._config.embedded or all(
+                each.committed and each.committed.offset >= self._catalogue.offsets(place).stop
+                for place, each in self._readers().items()
+            )
+        except KafkaException:
+            return False
+
+    def _readers(self) -> dict[Place, Partition | Side]:
+        return {**self.partitions, **(self.merge.sides if self.merge else {})}
 
     @property
     def _merger(self) -> Place:

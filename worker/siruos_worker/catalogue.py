@@ -1,8 +1,9 @@
 """What the cluster says of its topics."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
@@ -10,8 +11,9 @@ from confluent_kafka import TopicPartition as Position
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from siruos_schemas.clients import Cluster
-from siruos_worker.errors import REQUEST_SECONDS, outcome, raise_if_lasting
+from siruos_worker.errors import REQUEST_SECONDS, is_lasting, outcome, raise_if_lasting
 
+_END = -1
 _EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 
@@ -74,20 +76,25 @@ class Catalogue:
 
     def offsets(self, place: Place) -> range:
         """The offsets that a partition still holds, those of open transactions included."""
+        return range(self._offset(place, _EARLIEST), self._offset(place, _LATEST))
+
+    def truncate(self, place: Place, first_kept: int = _END) -> None:
+        """Delete the messages before an offset, or all."""
+        self._ask_leader(self.admin.delete_records, [Position(*place, first_kept)])
+
+    def _offset(self, place: Place, which: OffsetSpec) -> int:
+        request = partial(self.admin.list_offsets, isolation_level=IsolationLevel.READ_UNCOMMITTED)
+        return int(self._ask_leader(request, {Position(*place): which}).offset)
+
+    def _ask_leader(self, request: Callable[..., dict[Any, Future[Any]]], subject: object) -> Any:
         deadline = time.monotonic() + 2
         while True:
             try:
-                return range(self._offset(place, _EARLIEST), self._offset(place, _LATEST))
-            except KafkaException:
-                # A partition that is new, or has a new leader, is ready within moments.
-                if time.monotonic() > deadline:
+                (answer,) = request(subject, request_timeout=REQUEST_SECONDS).values()
+                return outcome(answer)
+            except KafkaException as failure:
+                if is_lasting(failure.args[0]) or time.monotonic() > deadline:
                     raise
+                # The admin client keeps to a leader that it has cached, whatever the answer.
                 time.sleep(0.05)
-
-    def _offset(self, place: Place, which: OffsetSpec) -> int:
-        (answer,) = self.admin.list_offsets(
-            {Position(*place): which},
-            isolation_level=IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=REQUEST_SECONDS,
-        ).values()
-        return int(outcome(answer).offset)
+                self.admin.list_topics(timeout=REQUEST_SECONDS)

@@ -44,6 +44,10 @@ def describe(error: KafkaError) -> str:
     return f"{error.name().lstrip('_')}: {error.str()}"
 
 
+def is_lasting(error: KafkaError) -> bool:
+    return error.code() in _DENIED | _LASTING
+
+
 def raise_if_lasting(error: KafkaError, action: str) -> None:
     """Raise an error for the user, unless trying `action` again may succeed."""
     if error.code() in _DENIED:

@@ -48,6 +48,7 @@ class Loop:
         self.reporter = Reporter(config)
         self._snapshotter = Snapshotter(store, config.snapshot_every)
         self._transactions = Transactions(config)
+        self._transactions.connect()
         self._threads = ThreadPoolExecutor(config.threads, "siruos-partitions")
 
         self.processed = 0
@@ -59,9 +60,8 @@ class Loop:
         self._backlog = self._commit_failed = False
         self._registry_warned = -float("inf")
 
-    def prepare(self) -> None:
-        """Do what is slow before joining, while no other worker waits for this one."""
-        self._transactions.connect()
+    def compile(self) -> None:
+        """Call this before `run`, while no other worker waits for this one."""
         self._models.compile()
 
     def run(self) -> None:
@@ -218,9 +218,8 @@ class Loop:
         return (
             patience is not None
             and quiet >= patience
-            and assignment.settled
             and not self.troubles
-            and not any(map(assignment.lag, assignment.partitions.values()))
+            and assignment.drained()
         )
 
     def _finish(self) -> None:

@@ -31,7 +31,7 @@ from siruos_worker.records import (
 )
 
 STEP = 8192
-_HELD_BYTES = 64 << 20
+HELD_BYTES = 64 << 20
 _MESSAGE_OVERHEAD = 300
 
 
@@ -55,7 +55,7 @@ def merge_order(
     return sides[np.concatenate(times).argsort(kind="stable")[:limit]]
 
 
-class _Side:
+class Side:
     """A partition of the user's, and its messages that are read but not merged yet."""
 
     def __init__(self, stored: Checkpoint | None, start: Checkpoint) -> None:
@@ -95,7 +95,7 @@ class Merge:
         partitions: int,
     ) -> None:
         self._config, self._decoder, self._partitions = config, decoder, partitions
-        self.sides = {place: _Side(*pair) for place, pair in starts.items()}
+        self.sides = {place: Side(*pair) for place, pair in starts.items()}
         self.outbox: list[Parcel] = []
         self.feed = Feed(config.cluster, config.topics.group)
         self.feed.assign(list(starts))
@@ -141,7 +141,7 @@ class Merge:
 
     def _hold_back(self) -> None:
         """Stop fetching the sides that are far ahead."""
-        share = max(_HELD_BYTES // len(self.sides), 1 << 20)
+        share = max(HELD_BYTES // len(self.sides), 1 << 20)
         for place, side in self.sides.items():
             full = side.bytes > (share // 2 if side.paused else share)
             if full != side.paused:

@@ -7,19 +7,17 @@ at them, so those of a worker that has lost its partition do no harm.
 import time
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import Future
 from typing import Any
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka import TopicPartition as Position
 
 from siruos import storage
 from siruos.learner import State
 from siruos_schemas.topics import Topics
 from siruos_worker.catalogue import Catalogue, Place
 from siruos_worker.checkpoints import Checkpoint, Pointer
-from siruos_worker.errors import REQUEST_SECONDS, raise_if_lasting
+from siruos_worker.errors import REQUEST_SECONDS, describe, raise_if_lasting
 from siruos_worker.ranges import read_range
 from siruos_worker.transactions import send
 
@@ -86,8 +84,14 @@ class SnapshotStore:
                     reason=str(error),
                 )
 
-    def trim(self, partition: int, first_kept: int) -> Future[Any]:
-        """Start to delete the chunks before an offset."""
-        position = Position(self._topics.snapshots, partition, first_kept)
-        answers = self._catalogue.admin.delete_records([position], request_timeout=REQUEST_SECONDS)
-        return answers[position]
+    def trim(self, checkpoint: Checkpoint) -> None:
+        """Delete the chunks before those that a committed checkpoint points at."""
+        place = Place(self._topics.snapshots, checkpoint.partition)
+        try:
+            self._catalogue.truncate(place, checkpoint.snapshots[-1].first)
+        except KafkaException as failure:
+            log.warning(
+                "Cannot trim the snapshot topic, which grows until the worker can. "
+                "Trimming needs the Delete ACL",
+                error=describe(failure.args[0]),
+            )

@@ -3,13 +3,10 @@
 import time
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
 
 import structlog
-from confluent_kafka import KafkaException
 
 from siruos_worker.checkpoints import Checkpoint, Pointer
-from siruos_worker.errors import describe
 from siruos_worker.partition import Partition
 from siruos_worker.snapshots import SnapshotStore
 
@@ -27,7 +24,6 @@ class Snapshotter:
         self._store, self._every = store, every
         self._executor = ThreadPoolExecutor(1, "siruos-snapshots")
         self._upload: tuple[Partition, float, Future[Pointer]] | None = None
-        self._trims: list[Future[Any]] = []
 
     def tend(self, partitions: Collection[Partition]) -> bool:
         """Collect a finished upload, or start one that is due. False while one is under way."""
@@ -56,13 +52,12 @@ class Snapshotter:
     def trim(self, before: Checkpoint | None, after: Checkpoint) -> None:
         """Delete the chunks that no checkpoint needs, now that `after` is committed."""
         if after.snapshots and (before is None or before.snapshots != after.snapshots):
-            trim = self._store.trim(after.partition, after.snapshots[-1].first)
-            trim.add_done_callback(_warn_of_failure)
-            self._trims = [*(earlier for earlier in self._trims if not earlier.done()), trim]
+            self._executor.submit(self._store.trim, after)
 
     def close(self) -> None:
-        wait(self._trims, timeout=5)
-        self._executor.shutdown(wait=False)
+        """Give the last trims a moment to finish."""
+        wait([self._executor.submit(int)], timeout=5)
+        self._executor.shutdown(wait=False, cancel_futures=True)
 
     def _take(self, partition: Partition) -> None:
         self._finish()
@@ -98,11 +93,3 @@ def _changed(partitions: Collection[Partition]) -> list[Partition]:
         and not partition.restoring
         and partition.position > partition.snapshots[0].offset
     ]
-
-
-def _warn_of_failure(trim: Future[Any]) -> None:
-    if isinstance(failure := trim.exception(), KafkaException):
-        log.warning(
-            "Cannot trim the snapshot topic, which grows until this works. It needs the Delete ACL",
-            error=describe(failure.args[0]),
-        )

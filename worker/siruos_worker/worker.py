@@ -32,7 +32,8 @@ class Worker:
         self._config = config
         self._stop = Event()
         self._loop = Loop(config, self._stop)
-        self._running = False
+        self.running = False
+        """False until the learners are compiled. Until then, there is nothing to commit."""
 
     def run(self) -> None:
         """Work until stopped or idle, then commit, snapshot and leave the group.
@@ -42,13 +43,13 @@ class Worker:
         """
         config, loop = self._config, self._loop
         log.info("Preparing the learners", topic=config.topic, name=config.topics.name)
-        loop.prepare()
+        loop.compile()
         # A batch makes thousands of short-lived objects and no cycles. Collections would stop
         # the loop to walk through everything that Numba and River have loaded.
         gc.freeze()
         gc.set_threshold(50_000)
         outcome: Future[None] = Future()
-        loop.heartbeat, self._running = time.monotonic(), True
+        loop.heartbeat, self.running = time.monotonic(), True
         Thread(target=self._work, args=[outcome], name="siruos-loop", daemon=True).start()
         try:
             self._watch(outcome)
@@ -74,7 +75,7 @@ class Worker:
     def health(self) -> Health:
         """Live unless something has been stuck for `stall_after`. Ready while it publishes."""
         loop, limit = self._loop, time.monotonic() - self._config.stall_after
-        if not self._running:
+        if not self.running:
             return Health(True, False, "Preparing the learners.")
         if loop.heartbeat < limit:
             return Health(False, False, "The worker's loop is stuck.")

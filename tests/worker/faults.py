@@ -1,0 +1,210 @@
+"""Break workers and their broker under load, then compare their output with an unbroken run."""
+
+import os
+import random
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaException
+
+from siruos.options import Options
+from tests.brokers.apache import ApacheKafka
+from tests.worker.harness import (
+    LEARNER,
+    Differences,
+    Kafka,
+    Process,
+    events,
+    quick_failover,
+    split_label,
+    wait_for,
+)
+from tests.worker.launcher import COMMIT_STEPS, RESTORE_STEPS, SNAPSHOT_STEPS
+
+PARTITIONS = 4
+WINDOW = 500
+LABEL_DELAY = 2000
+
+
+class Fault(NamedTuple):
+    kind: str
+    step: str = ""
+
+
+EVERY_FAULT = (
+    *(Fault("kill", step) for step in (*COMMIT_STEPS, *SNAPSHOT_STEPS, *RESTORE_STEPS)),
+    *(Fault("freeze", step) for step in (*COMMIT_STEPS, *SNAPSHOT_STEPS, *RESTORE_STEPS)),
+    *(Fault(kind) for kind in ("join", "leave") * 3),
+    *(Fault(kind) for kind in ("restart-broker", "kill-broker") * 2),
+)
+
+
+def schedule(count: int, seed: int) -> list[Fault]:
+    """Every fault in a random order, again and again."""
+    draw, faults = random.Random(seed), []
+    while len(faults) < count:
+        faults += draw.sample(EVERY_FAULT, len(EVERY_FAULT))
+    return faults[:count]
+
+
+@dataclass
+class Trial:
+    """Half of the events carry their label, the rest get it late, and some messages are junk."""
+
+    kafka: Kafka
+    topic: str
+    folder: Path
+    broker: ApacheKafka | None = None
+    label_topic: bool = False
+    learners: tuple[str, ...] = (LEARNER,)
+    rate: int = 1000
+    snapshot_every: float = 1
+    seed: int = 0
+    env: Mapping[str, str] = field(default_factory=dict)
+    say: Callable[[str], None] = print
+
+    def __post_init__(self) -> None:
+        self.events = 0
+        self._draw = random.Random(self.seed)
+        self._workers: list[Process] = []
+        self._started = 0
+        self._labels = f"{self.topic}-labels" if self.label_topic else self.topic
+        self._log = f"{self.topic}.merged" if self.label_topic else self.topic
+
+    def run(self, faults: Iterable[Fault], min_events: int = 0) -> Differences:
+        self.kafka.create(self.topic, PARTITIONS)
+        if self.label_topic:
+            self.kafka.create(self._labels, PARTITIONS - 1)
+        done = threading.Event()
+        feeder = threading.Thread(target=self._feed, args=(done, min_events), daemon=True)
+        feeder.start()
+        try:
+            self._join()
+            self._join()
+            self._await_progress()
+            for number, fault in enumerate(faults, 1):
+                getattr(self, f"_{fault.kind.replace('-', '_')}")(*filter(None, [fault.step]))
+                # Now and then the next fault comes before the group has recovered.
+                if self._draw.random() < 0.75:
+                    self._await_progress()
+                self.say(f"Fault {number}: {fault.kind} {fault.step}, at {self.events:,} events")
+            done.set()
+            feeder.join()
+            self._await_progress(to_the_end=True)
+            for worker in self._workers:
+                worker.stop()
+        finally:
+            done.set()
+            for worker in self._workers:
+                worker.kill()
+        settings = {"learners": self.learners, "options": Options(window=WINDOW)}
+        return self.kafka.against_unbroken(self.topic, self.label_topic, **settings)
+
+    def _feed(self, done: threading.Event, min_events: int) -> None:
+        late: deque[dict[str, Any]] = deque()
+        step = self.rate // 20
+        while not done.is_set() or self.events < min_events:
+            started, batch = time.monotonic(), []
+            for event in events(self.events, self.events + step):
+                if event["id"] % 2:
+                    event, label = split_label(event)
+                    late.append(label)
+                batch += [event, b"junk"] if event["id"] % 5000 == 0 else [event]
+            self.kafka.fill(self.topic, batch)
+            self.kafka.fill(self._labels, [late.popleft() for _ in range(len(late) - LABEL_DELAY)])
+            self.events += step
+            done.wait(0.05 - (time.monotonic() - started))
+
+    def _join(self) -> Process:
+        if len(self._workers) == PARTITIONS - 1:
+            self._leave()
+        arguments = ["-b", self.kafka.cluster.servers, "--topic", self.topic, "--window", WINDOW]
+        arguments += ["--snapshot-every", self.snapshot_every]
+        arguments += [part for learner in self.learners for part in ("--learner", learner)]
+        if self.label_topic:
+            arguments += ["--label-topic", self._labels]
+        self._started += 1
+        log = self.folder / f"{self.topic}-{self._started}.log"
+        self._workers.append(Process(log, arguments, os.environ | quick_failover() | self.env))
+        return self._workers[-1]
+
+    def _leave(self) -> None:
+        victim = self._pick()
+        victim.stop()
+        self._replace(victim)
+
+    def _kill(self, step: str) -> None:
+        victim = self._strike(signal.SIGKILL, step)
+        victim.popen.wait()
+        self._replace(victim)
+
+    def _freeze(self, step: str) -> None:
+        """Stop a worker until others have published for its partitions, then let it go on."""
+        victim = self._strike(signal.SIGSTOP, step)
+        others = [worker for worker in self._workers if worker is not victim]
+        self._await(lambda: sum(len(w.owned()) for w in others) >= PARTITIONS, "the takeover")
+        self._await_progress()
+        losses = len(victim.logged("Gave up"))
+        victim.popen.send_signal(signal.SIGCONT)
+        self._await(lambda: len(victim.logged("Gave up")) > losses, "the zombie to notice")
+
+    def _restart_broker(self, kill: bool = False) -> None:
+        assert self.broker
+        # A worker that finds no broker at its start exits, as it should.
+        self._await(lambda: all(worker.started() for worker in self._workers), "the workers")
+        self.broker.restart(kill=kill)
+
+    def _kill_broker(self) -> None:
+        self._restart_broker(kill=True)
+
+    def _strike(self, fault: signal.Signals, step: str) -> Process:
+        victim = self._join() if step in RESTORE_STEPS else self._pick()
+        before = victim.struck()
+        victim.arm(fault, step)
+        self._await(lambda: victim.struck() > before, f"the step {step}", dying=victim)
+        return victim
+
+    def _pick(self) -> Process:
+        return self._draw.choice(
+            self._await(lambda: [w for w in self._workers if w.owned()], "a busy worker")
+        )
+
+    def _replace(self, gone: Process) -> None:
+        gone.kill()
+        self._workers.remove(gone)
+        if len(self._workers) < 2:
+            self._join()
+
+    def _await_progress(self, to_the_end: bool = False) -> None:
+        """Wait until every partition has been published up to where it ends now."""
+        self._await(lambda: self.kafka.partitions(self._log), "the topics")
+        sources = [self.topic, self._labels] if self.label_topic and to_the_end else []
+        for topic in (*sources, self._log):
+            ends = self._await(lambda t=topic: self._ends(t), "the ends of the partitions")
+
+            def passed(topic: str = topic, ends: list[int] = ends) -> bool:
+                committed = self.kafka.committed(self.topic, topic)
+                return all(offset >= end for offset, end in zip(committed, ends, strict=True))
+
+            self._await(passed, f"every partition of {topic} to advance")
+
+    def _ends(self, topic: str) -> list[int]:
+        return [self.kafka.offsets(topic, n).stop for n in range(self.kafka.partitions(topic))]
+
+    def _await(self, condition: Callable[[], Any], what: str, dying: Process | None = None) -> Any:
+        def check() -> Any:
+            for worker in self._workers:
+                killed = worker is dying and worker.popen.poll() == -signal.SIGKILL
+                if not killed and worker.popen.poll() is not None:
+                    raise AssertionError(f"A worker exited:\n{worker.log.read_text()[-3000:]}")
+            with suppress(KafkaException):
+                return condition()
+
+        return wait_for(check, what, 300)

@@ -1,0 +1,74 @@
+"""A short fault trial, and proof that it can fail. `benchmarks/faults.py` runs a long one."""
+
+import signal
+
+import pytest
+
+from siruos.errors import SiruosError
+from siruos_schemas.clients import Cluster
+from siruos_worker.worker import Worker
+from tests.worker.faults import Fault, Trial
+from tests.worker.harness import Kafka, events, wait_for
+
+
+def test_faults_lose_repeat_and_change_nothing(own_kafka, tmp_path):
+    broker = own_kafka()
+    kafka = Kafka(Cluster({"bootstrap.servers": broker.address}))
+    faults = [
+        Fault("kill", "amid-output"),
+        Fault("freeze", "before-begin"),
+        Fault("join"),
+        Fault("kill", "amid-upload"),
+        Fault("restart-broker"),
+        Fault("leave"),
+    ]
+    found = Trial(kafka, "events", tmp_path, broker, label_topic=True, rate=400).run(faults)
+    assert found.expected > 1000
+    assert (found.lost, found.repeated, found.different) == (0, 0, 0)
+
+    merged = [(m.key(), m.value()) for m in kafka.messages("events.merged")]
+    sent = [(m.key(), m.value()) for t in ("events", "events-labels") for m in kafka.messages(t)]
+    assert sorted(merged, key=repr) == sorted(sent, key=repr)
+
+    # With the broker gone for good, the worker says so and exits.
+    worker = Worker(kafka.config("events", name="orphan", until_idle=None, give_up_after=2))
+    broker.stop(kill=True)
+    with pytest.raises(SiruosError, match="Nothing is lost"):
+        worker.run()
+
+
+def test_the_trial_fails_without_fencing(kafka, topic, tmp_path):
+    trial = Trial(kafka, topic, tmp_path, rate=400, env={"SABOTAGE": "fencing"})
+    assert trial.run([Fault("freeze", "before-begin")]).repeated
+
+
+def test_the_trial_fails_without_replay(kafka, topic, tmp_path):
+    trial = Trial(kafka, topic, tmp_path, rate=400, snapshot_every=300, env={"SABOTAGE": "replay"})
+    assert trial.run([Fault("kill", "after-commit")]).different
+
+
+def test_a_kill_between_the_offsets_and_the_commit(kafka, topic, launch):
+    """The crash also falls inside a metrics window, and long after the only snapshot."""
+    kafka.create(topic)
+    kafka.fill(topic, events(0, 250))
+    victim = launch()
+    wait_for(lambda: kafka.committed(topic, topic) == [250], "the first commit")
+    victim.arm(signal.SIGKILL, "after-offsets")
+    kafka.fill(topic, events(250, 620))
+    assert victim.popen.wait(120) == -signal.SIGKILL
+    successor = kafka.work(topic)
+    assert successor.processed == 370
+    assert len(kafka.read(f"{topic}.metrics")) == 6
+    kafka.assert_as_unbroken(topic)
+
+
+def test_sigterm_commits_snapshots_and_leaves_the_group(kafka, topic, launch):
+    kafka.create(topic)
+    kafka.fill(topic, events(0, 500))
+    worker = launch(SIRUOS_CLIENT_SESSION_TIMEOUT_MS="120000")
+    wait_for(lambda: kafka.committed(topic, topic) == [500], "every event")
+    worker.stop()
+    (group,) = kafka.admin.describe_consumer_groups([f"siruos.{topic}"]).values()
+    assert not group.result().members
+    (checkpoint,) = kafka.checkpoints(topic)
+    assert checkpoint.snapshots[0].offset == checkpoint.offset == 500

@@ -1,0 +1,101 @@
+"""Late labels from a topic of their own, or under other keys."""
+
+import time
+
+import numpy as np
+import pytest
+from structlog.testing import capture_logs
+
+from siruos.options import Options
+from siruos_worker import merge
+from siruos_worker.merge import merge_order
+from tests.worker.harness import WINDOW, events, split_label, wait_for
+
+HOUR = 3_600_000
+
+
+def total(worker, count):
+    return sum(getattr(status, count) for status in worker.statuses())
+
+
+def order(*sides, caught_up, limit=100):
+    return merge_order([np.array(side, np.int64) for side in sides], caught_up, limit).tolist()
+
+
+def test_the_merge_follows_time_and_waits_for_a_side_with_more_to_read():
+    assert order([1, 4, 6], [2, 4, 9], caught_up=[True, True]) == [0, 1, 0, 1, 0, 1]
+    assert order([1, 4, 6], [2, 4, 9], caught_up=[True, True], limit=3) == [0, 1, 0]
+    assert order([1, 4, 6], [2], caught_up=[True, False]) == [0, 1]
+    assert order([1, 4, 6], [], caught_up=[True, False]) == []
+
+
+def test_an_idle_side_or_a_future_timestamp_holds_nothing_up():
+    assert order([1, 4], [], caught_up=[False, True]) == [0, 0]
+    assert order([1, 4, 6, 8], [10**12, 3, 5], caught_up=[False, False]) == [0, 1, 1, 0, 1]
+
+
+def test_a_backlog_is_joined_whole_in_little_room(kafka, topic, monkeypatch):
+    """Without a merge by time, 20,000 events would not find their labels with room for 300."""
+    monkeypatch.setattr(merge, "HELD_BYTES", 0)
+    labels, start = f"{topic}-labels", int(1000 * time.time()) - 30 * HOUR
+    kafka.create(topic, 2)
+    kafka.create(labels, 3)
+    for first in range(0, 20_000, 100):
+        pairs = [split_label(event) for event in events(first, first + 100)]
+        reviewed = [label | {"reviewer": "a"} for _, label in pairs]
+        kafka.fill(topic, [event for event, _ in pairs], timestamp=start + first)
+        kafka.fill(labels, reviewed, partition=first % 3, timestamp=start + first + 150)
+    options = Options(window=WINDOW, max_waiting=300)
+    worker = kafka.work(topic, label_topic=labels, options=options)
+
+    counts = [total(worker, count) for count in ("events", "joined", "evicted", "waiting")]
+    assert counts == [20_000, 20_000, 0, 0]
+    sent = {(m.key(), m.partition(), m.offset()) for m in kafka.messages(topic)}
+    said = kafka.read(f"{topic}.predictions")
+    assert {(b"%d" % each["id"], each["partition"], each["offset"]) for each in said} == sent
+    kafka.assert_as_unbroken(topic, merged=True, options=options)
+
+
+def test_labels_that_are_early_repeated_unreadable_or_across_a_restart(kafka, topic):
+    labels = f"{topic}-labels"
+    kafka.create(topic, 2)
+    kafka.create(labels)
+    pairs = [split_label(event) for event in events(0, 200)]
+    early = [label | {"id": str(label["id"])} for _, label in pairs[:100]]
+    kafka.fill(labels, [*early, b"junk", {"label": "ok"}])
+    kafka.fill(topic, [event for event, _ in pairs])
+    assert total(kafka.work(topic, label_topic=labels), "waiting") == 100
+
+    with kafka.running(topic, label_topic=labels) as worker:
+        kafka.fill(labels, [label for _, label in pairs])
+        wait_for(lambda: worker.processed == 200, "labels while the event topic is idle")
+    assert [total(worker, n) for n in ("events", "labelled", "duplicate_labels")] == [200, 200, 100]
+    letters = sorted(kafka.read(f"{topic}.dead-letters"), key=lambda letter: letter["offset"])
+    assert [(letter["topic"], letter["offset"]) for letter in letters] == [
+        (labels, 100),
+        (labels, 101),
+    ]
+    assert letters[0]["value"] == "junk"
+    assert "not valid JSON" in letters[0]["reason"]
+
+
+def test_labels_under_other_keys_on_the_event_topic(kafka, topic):
+    kafka.create(topic, 3)
+    pairs = [split_label(event) for event in events(0, 300)]
+    kafka.fill(topic, [event for event, _ in pairs])
+    kafka.fill(topic, [label for _, label in pairs], partition=0)
+    worker = kafka.work(topic, label_topic=topic)
+    assert (total(worker, "events"), total(worker, "joined")) == (300, 300)
+
+
+@pytest.mark.parametrize("default", [None, "ok"])
+def test_events_expire_by_event_time_and_the_log_says_so(kafka, topic, default):
+    start = int(1000 * time.time()) - 30 * HOUR
+    kafka.create(topic)
+    for first, hours in (0, 0), (100, 2):
+        unlabelled = [split_label(event)[0] for event in events(first, first + 100)]
+        kafka.fill(topic, unlabelled, timestamp=start + hours * HOUR)
+    with capture_logs() as logs:
+        worker = kafka.work(topic, options=Options(label_wait=3600, default_label=default))
+    assert (total(worker, "expired"), total(worker, "labelled")) == (100, 100 if default else 0)
+    assert sum(log["count"] for log in logs if "--label-wait" in log["event"]) == 100
