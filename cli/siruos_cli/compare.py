@@ -18,7 +18,7 @@ Metric = Literal[
 def command(
     sources: Annotated[
         list[str] | None,
-        Argument(metavar="SOURCE...", help="Files, datasets or generators, as for evaluate."),
+        Argument(metavar="SOURCE", help="Files, datasets or generators, as for evaluate."),
     ] = None,
     learner: options.Learners = None,
     suite: Annotated[
