@@ -15,7 +15,7 @@ from siruos_worker import assignment
 from siruos_worker.snapshots import SnapshotStore
 from siruos_worker.snapshotter import Snapshotter
 from siruos_worker.worker import Worker
-from tests.worker.harness import LEARNER, WINDOW, events, wait_for
+from tests.worker.harness import LEARNER, WINDOW, events, split_label, wait_for
 
 
 @pytest.fixture
@@ -228,6 +228,14 @@ def test_learners_can_be_added_and_dropped(kafka, topic, crash, started):
     kafka.work(topic, learners=("naive-bayes",))
     assert len(said_by("siruos", topic)) == 550
     assert all(said["prediction"] for said in said_by("naive-bayes", topic)[300:])
+
+
+def test_the_room_for_waiting_events_can_change(kafka, topic, crash):
+    kafka.create(topic)
+    for start, room in (0, 50), (100, 120), (200, 120):
+        kafka.fill(topic, [split_label(event)[0] for event in events(start, start + 100)])
+        worker = kafka.work(topic, options=Options(max_waiting=room))
+    assert (worker.statuses()[0].waiting, worker.statuses()[0].evicted) == (120, 180)
 
 
 def test_health_turns_red_while_one_partition_stalls(kafka, topic):

@@ -137,6 +137,17 @@ def test_a_producer_queue_of_ten_messages_loses_nothing(kafka, topic, broker):
     kafka.assert_as_unbroken(topic)
 
 
+def test_labels_keep_their_json_types_and_any_text(kafka, topic):
+    labels = [7, True, 2.5, 'say "no"\n', "7"]
+    kafka.create(topic)
+    kafka.fill(topic, [{"kind": "abcde"[n % 5], "label": labels[n % 5]} for n in range(100)])
+    kafka.work(topic, learners=("naive-bayes",))
+    said = kafka.read(f"{topic}.predictions")
+    assert list(said[3]["probabilities"]) == ["7", "true", "2.5"]
+    assert list(said[-1]["probabilities"]) == ["7", "true", "2.5", labels[3]]
+    assert repr([each["prediction"] for each in said[-5:]]) == repr([*labels[:4], 7])
+
+
 def test_threads_change_nothing(kafka, topic):
     kafka.create(topic, 4)
     kafka.fill(topic, events(0, 8000))

@@ -60,6 +60,7 @@ class Feed:
         self.positions: dict[Place, int] = {}
         self._unsought: set[Place] = set()
         self._at_end: set[Place] = set()
+        self._topics: set[str] = set()
         self._rebalanced = False
 
     def subscribe(
@@ -82,6 +83,7 @@ class Feed:
 
     def assign(self, places: list[Place]) -> None:
         """Take partitions. They give nothing until they are started."""
+        self._topics.update(place.topic for place in places)
         self.consumer.incremental_assign([Position(*place, OFFSET_END) for place in places])
 
     def start(self, place: Place, offset: int) -> None:
@@ -118,7 +120,7 @@ class Feed:
             self._unsought.update(self.positions)
             return []
         taken: dict[Place, list[Any]] = {}
-        for stretch in _stretches(messages):
+        for stretch in _stretches(messages, len(self._topics) == 1):
             place, error = Place(stretch[0].topic(), stretch[0].partition()), stretch[0].error()
             started = place in self.positions and place not in self._unsought
             if error is not None and error.code() != KafkaError._PARTITION_EOF:
@@ -160,16 +162,15 @@ class Feed:
             raise DisplacedError(f"{place} no longer has offset {self.positions[place]}")
 
 
-def _stretches(messages: list[Any]) -> Iterator[list[Any]]:
+def _stretches(messages: list[Any], one_topic: bool) -> Iterator[list[Any]]:
     """Consecutive messages of one partition. An error or an end of partition comes alone."""
-    marks = zip(
-        map(Message.topic, messages),
-        map(Message.partition, messages),
-        map(id, map(Message.error, messages)),
-        strict=True,
-    )
-    start = 0
-    for _, stretch in groupby(marks):
-        stop = start + len(list(stretch))
-        yield messages[start:stop]
-        start = stop
+    for _, stretch in groupby(messages, Message.partition):
+        alike = list(stretch)
+        if one_topic and not any(map(Message.error, alike)):
+            yield alike
+        else:
+            yield from (list(part) for _, part in groupby(alike, _topic_and_error))
+
+
+def _topic_and_error(message: Any) -> tuple[str, int]:
+    return message.topic(), id(message.error())

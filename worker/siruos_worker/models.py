@@ -1,15 +1,28 @@
 """Build each partition's pipeline, new or from a snapshot."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from siruos.errors import SiruosError
 from siruos.learner import State
 from siruos.options import Options
-from siruos.pipeline import Pipeline
+from siruos.pipeline import Pipeline, options_to_resume
 from siruos.records import RecordLearner
 from siruos.saved import build_learners, read_model
 from siruos_worker.config import WorkerConfig
 from siruos_worker.errors import start_afresh
+
+
+class Changes(NamedTuple):
+    """What differs from a snapshot. It takes effect after the replay, which must not change."""
+
+    added: dict[str, Any]
+    dropped: list[str]
+    options: Options
+
+    def apply(self, pipeline: Pipeline) -> None:
+        pipeline.reconfigure(self.options)
+        for name, learner in self.added.items():
+            pipeline.add_learner(name, learner)
 
 
 class Models:
@@ -18,8 +31,7 @@ class Models:
     def __init__(self, config: WorkerConfig) -> None:
         self._config = config
         self._model = read_model(config.start_from) if config.start_from else None
-        self.names = list(self._learners())
-        if both := set(self.names) & set(config.drop_learners):
+        if both := set(self._learners()) & set(config.drop_learners):
             raise SiruosError(f"The learner {both.pop()} is given to --learner and --drop-learner.")
         self.fresh().get_state()
 
@@ -40,8 +52,8 @@ class Models:
             pipeline.start_from(self._model)
         return pipeline
 
-    def restore(self, state: State) -> tuple[Pipeline, dict[str, Any]]:
-        """The pipeline with the stored learners that are kept, and the learners that are new."""
+    def restore(self, state: State) -> tuple[Pipeline, Changes | None]:
+        """The stored pipeline, without the learners that are dropped."""
         config, stored = self._config, state["pipeline"]["learners"]
         learners = self._learners()
         try:
@@ -55,14 +67,18 @@ class Models:
                     f"It has a model of the learner {name}. Keep it with --learner, or discard "
                     f"it with --drop-learner {name}."
                 )
-            pipeline = Pipeline({n: learners[n] for n in learners if n in stored}, config.options)
+            options = options_to_resume(state["pipeline"], config.options)
+            pipeline = Pipeline({n: learners[n] for n in learners if n in stored}, options)
             pipeline.set_state(state["pipeline"], drop=config.drop_learners)
         except SiruosError as error:
             name = config.topics.name
             raise SiruosError(
                 f"Cannot resume the application {name}. {error} {start_afresh(name)}"
             ) from None
-        return pipeline, {n: learners[n] for n in learners if n not in stored}
+        added = {name: learner for name, learner in learners.items() if name not in stored}
+        dropped = [name for name in stored if name not in learners]
+        changed = added or dropped or options is not config.options
+        return pipeline, Changes(added, dropped, config.options) if changed else None
 
     def _learners(self) -> dict[str, Any]:
         return build_learners(self._config.learners, self._config.seed, self._model)

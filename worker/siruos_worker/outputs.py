@@ -1,10 +1,13 @@
 """Encode what a pipeline gives out as the messages to publish."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from siruos.pipeline import Scored
 from siruos.windows import Window
@@ -35,8 +38,22 @@ def pick(column: list[Any], indices: Sequence[int]) -> list[Any]:
     return [column[index] for index in indices]
 
 
-def _label_text(label: Label) -> str:
-    return label if isinstance(label, str) else _encoder.encode(label).decode()
+def _probabilities(classes: list[Label], table: NDArray[np.float64]) -> Iterator[Any]:
+    """For each row, something that encodes as an object with the classes as its keys."""
+    names = tuple(c if isinstance(c, str) else _encoder.encode(c).decode() for c in classes)
+    if names and (row_type := _row_type(names)):
+        return map(row_type, *table.T.tolist())
+    return map(dict, map(zip, repeat(names), table.tolist()))
+
+
+@lru_cache(maxsize=1024)
+def _row_type(names: tuple[str, ...]) -> type | None:
+    """A struct takes half the time of a dictionary, but its keys can need no escapes."""
+    fields = {f"class_{number}": name for number, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Probabilities", list(fields), rename=fields, gc=False)
+    except ValueError:
+        return None
 
 
 class Outputs:
@@ -55,7 +72,6 @@ class Outputs:
         targets = partitions = pick(records.partitions, indices)
         if max(partitions) >= self._prediction_partitions:
             targets = [partition % self._prediction_partitions for partition in partitions]
-        names = [_label_text(label) for label in scored.classes]
         labels = [*scored.classes, None]  # NO_CLASS is -1
         for learner, said in scored.predictions.items():
             messages = map(
@@ -65,7 +81,7 @@ class Outputs:
                 offsets,
                 repeat(learner),
                 map(labels.__getitem__, said.decisions.tolist()),
-                map(dict, map(zip, repeat(names), said.probabilities.tolist())),
+                _probabilities(scored.classes, said.probabilities),
                 [fields or None for fields in said.reasons] if said.reasons else repeat(None),
             )
             values = list(map(_encoder.encode, messages))

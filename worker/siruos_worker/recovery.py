@@ -79,22 +79,21 @@ class Recovery:
             )
         held = self._catalogue.offsets(place)
         self._check_retention(place, pointer.offset, held)
-        pipeline, newcomers = self._models.restore(state)
+        pipeline, changes = self._models.restore(state)
         partition = Partition(config, self._decoder, outputs, pipeline, start)
-        partition.committed, partition.newcomers = stored, newcomers
+        partition.committed, partition.changes = stored, changes
         partition.snapshots = stored.snapshots[stored.snapshots.index(pointer) :]
         partition.position = max(pointer.offset, held.start)
         partition.dead_letters = state["dead_letters"]
-        dropped = [name for name in state["pipeline"]["learners"] if name not in self._models.names]
-        partition.anchored = not (newcomers or dropped or partition.position > pointer.offset)
+        partition.anchored = not changes and partition.position == pointer.offset
         partition.process([], partition.position)
-        changes = {"added": list(newcomers), "dropped": dropped} if newcomers or dropped else {}
+        detail = {"added": list(changes.added), "dropped": changes.dropped} if changes else {}
         log.info(
             "Resuming a partition",
             partition=place.partition,
             snapshot=pointer.offset,
             offset=start.offset,
-            **changes,
+            **detail,
         )
         return partition
 

@@ -1,8 +1,8 @@
 """Publish outputs and checkpoints together, or not at all."""
 
-import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -27,6 +27,7 @@ _DEFAULTS = {
     "retry.backoff.ms": 10,
     "reconnect.backoff.max.ms": 1000,
 }
+_ABORT_SECONDS = 2
 
 
 def send(producer: Any, *message: Any, **options: Any) -> None:
@@ -54,7 +55,7 @@ class Transactions:
             required = {"transactional.id": self._id, **_REQUIRED}
             producer = self._config.cluster.producer(required, _DEFAULTS)
             try:
-                self._retry(producer.init_transactions)
+                producer.init_transactions(2 * REQUEST_SECONDS)
             except KafkaException as failure:
                 raise_if_lasting(failure.args[0], f"use the transactional id {self._id}")
                 raise
@@ -79,30 +80,22 @@ class Transactions:
                 send(producer, topic, text, checkpoint.key, 0)
             # This is the fence: the coordinator refuses a membership from before a rebalance.
             # Once it has accepted, the next owner cannot read the offsets until we finish.
-            self._retry(producer.send_offsets_to_transaction, offsets, membership)
-            # A commit that timed out may yet succeed, so it can be repeated but not aborted.
-            self._retry(producer.commit_transaction)
+            producer.send_offsets_to_transaction(offsets, membership, REQUEST_SECONDS)
+            # A commit that times out may still succeed. The caller finds out from the offsets,
+            # once `connect` has made Kafka settle it one way or the other.
+            producer.commit_transaction(REQUEST_SECONDS)
         except KafkaException as failure:
-            self._abort()
+            self._abort(failure.args[0])
             raise_if_lasting(failure.args[0], f"publish to {self._config.topics.name}.*")
             raise
 
-    def _abort(self) -> None:
-        try:
-            self._retry(self._producer.abort_transaction)
-        except KafkaException:
-            self._producer = None
-
-    def _retry(self, call: Callable[..., None], *arguments: object) -> None:
-        deadline = time.monotonic() + 2 * REQUEST_SECONDS
-        while True:
-            try:
-                return call(*arguments, REQUEST_SECONDS)
-            except KafkaException as failure:
-                error: KafkaError = failure.args[0]
-                if not error.retriable() or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
+    def _abort(self, error: KafkaError) -> None:
+        """Replace a producer that cannot abort: it is fenced, cut off, or in mid-commit."""
+        producer, self._producer = self._producer, None
+        if error.txn_requires_abort():
+            with suppress(KafkaException):
+                producer.abort_transaction(_ABORT_SECONDS)
+                self._producer = producer
 
 
 def _produce(producer: Any, parcel: Parcel) -> None:
