@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
-from confluent_kafka import TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from siruos.options import Options
@@ -33,11 +33,11 @@ WINDOW = 100
 
 
 def wait_for(condition: Callable[[], Any], what: str, seconds: float = 180) -> Any:
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {seconds} s for {what}")
-        time.sleep(0.05)
+        time.sleep(pause := min(1.5 * pause, 0.3))
     return result
 
 
@@ -145,13 +145,11 @@ class Kafka:
 
     def committed(self, name: str, topic: str) -> list[int]:
         """The group's offset in each partition, not waiting for open transactions."""
-        settings = {"group.id": f"siruos.{name}", "isolation.level": "read_uncommitted"}
-        consumer = self.cluster.consumer(settings)
-        try:
-            asked = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
-            return [max(position.offset, 0) for position in consumer.committed(asked, 60)]
-        finally:
-            consumer.close()
+        asked = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
+        group = ConsumerGroupTopicPartitions(f"siruos.{name}", asked)
+        (answer,) = self.admin.list_consumer_group_offsets([group], request_timeout=10).values()
+        found = sorted(answer.result().topic_partitions, key=lambda position: position.partition)
+        return [max(position.offset, 0) for position in found]
 
     def checkpoints(self, name: str) -> list[Checkpoint]:
         return Application(self.cluster, name).checkpoints()
