@@ -129,7 +129,7 @@ def one_row() -> None:
     The forests' ratio should be 5 on numeric fields and 30 with categorical ones.
     """
     for spec in "sea:minority=0.1", "shuttle", "agrawal:minority=0.1", "bank-marketing":
-        events = replayed(spec, 11_000)
+        events = replayed(spec, 5_000)
         texts = [name for name, value in events[0]["features"].items() if isinstance(value, str)]
         models = {"no model": Idle(), "siruos": registry.build("siruos", 0)[1]}
         for trees in 10, 100:
@@ -140,7 +140,7 @@ def one_row() -> None:
         costs = {}
         for name, model in models.items():
             _predict_and_learn(model, events[:1000])
-            costs[name] = microseconds(partial(_predict_and_learn, model, events[1000:]), 10_000)
+            costs[name] = microseconds(partial(_predict_and_learn, model, events[1000:]), 4_000)
         ratios = (f"{costs[f'River {trees}'] / costs[f'arf {trees}']:.1f}x" for trees in (10, 100))
         print(spec, *(f"{name} {cost:.1f} µs" for name, cost in costs.items()), *ratios, sep=" | ")
 

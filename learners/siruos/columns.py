@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import chain, repeat
+from contextlib import suppress
+from itertools import chain, repeat, starmap
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ def as_floats(values: list[Any]) -> NDArray[np.float64] | None:
 class Flattener:
     """Collects the columns of one batch. It raises SiruosError for input past a limit.
 
-    Work goes column by column, so that Python's own loops do it and a messy field slows no other.
+    Work goes a column or a block at a time, so that the loops are Python's own.
     """
 
     def __init__(
@@ -103,19 +104,18 @@ class Flattener:
             raise SiruosError(
                 f"The field {_top(prefix)!r} is nested deeper than the limit of {MAX_DEPTH} levels."
             )
-        keys = sorted(objects[0], key=str)
-        flat = _values_if_alike(objects, keys)
-        if flat is None:
-            keys = sorted(set().union(*objects), key=str)
+        keys = list(objects[0])
+        plain = [key for key in keys if self._is_plain(f"{prefix}{key}")]
+        fetched = _fetch_if_alike(objects, keys, plain)
+        keys = sorted(set().union(*objects) if fetched is None else keys, key=str)
         self._count(len(keys), prefix[:-1])
-        for place, key in enumerate(keys):
-            path = f"{prefix}{key}"
-            if path in self._special:
+        for key in keys:
+            if (path := f"{prefix}{key}") in self._special:
                 continue
-            if flat is None:
-                self._add(path, list(map(dict.get, objects, repeat(key))), depth)  # type: ignore[arg-type]
-            else:
-                self._add(path, flat[place :: len(keys)], depth)
+            column = None if fetched is None else fetched[key]
+            if column is None or not (isinstance(column, list) or self._is_plain(path)):
+                column = list(map(dict.get, objects, repeat(key)))  # type: ignore[arg-type]
+            self._add(path, column, depth)
 
     def _add(self, path: str, column: Column, depth: int) -> None:
         name = field_name(path)
@@ -177,14 +177,32 @@ def _top(prefix: str) -> str:
     return field_name(prefix).partition(".")[0][:80]
 
 
-def _values_if_alike(objects: Sequence[Mapping[Any, Any]], keys: list[Any]) -> list[Any] | None:
-    """All values, row by row, if every object has just these keys."""
-    if len(keys) < 2 or sum(map(len, objects)) != len(keys) * len(objects):
+def _fetch_if_alike(
+    objects: Sequence[Mapping[Any, Any]], keys: list[Any], plain: list[Any]
+) -> dict[Any, Column] | None:
+    """Each key's column, if every object has just these keys.
+
+    It visits the objects in the order in which they lie in memory, and packs the `plain` keys'
+    numbers on the way.
+    """
+    if sum(map(len, objects)) != len(keys) * len(objects):
         return None
+    columns: dict[Any, Column] = {}
     try:
-        return list(chain.from_iterable(map(itemgetter(*keys), objects)))
+        if len(plain) > 1:
+            pack = struct.Struct(f"{len(plain)}d").pack
+            with suppress(struct.error, OverflowError):
+                packed = b"".join(starmap(pack, map(itemgetter(*plain), objects)))
+                columns.update(
+                    zip(plain, np.frombuffer(packed).reshape(-1, len(plain)).T, strict=True)
+                )
+        if others := [key for key in keys if key not in columns]:
+            rows = map(itemgetter(*others), objects)
+            flat = list(chain.from_iterable(rows) if len(others) > 1 else rows)
+            columns.update((key, flat[place :: len(others)]) for place, key in enumerate(others))
     except KeyError:
         return None
+    return columns
 
 
 def _as_object(value: Any) -> dict[Any, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from operator import not_
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from siruos.records import Record, to_records
 from siruos.values import Label, id_key, label_key
 from siruos.waiting import NOWHERE
 
-_CHUNK = 1_024
-"""Messages that are flattened together. More would fall out of the CPU's cache."""
+_CHUNK_VALUES = 50_000
+"""About so many values are flattened together. More would fall out of the CPU's cache."""
 
 
 @dataclass
@@ -65,18 +66,23 @@ class Intake:
         labels = pluck_all(messages, self._options.label_field)
         ids = pluck_all(messages, self._options.id_field) if keys is None else keys
         only_label = list(from_label_topic or [False] * len(messages))
-        for position in np.flatnonzero(np.fromiter(map(len, messages), int) <= 2).tolist():
-            if labels[position] is not None and not has_features(messages[position], self._special):
-                only_label[position] = True
-        whole = Log(ids, labels, only_label, timestamps, messages)
-        for start in range(0, len(messages), _CHUNK):
-            yield from self._read(whole, start, min(start + _CHUNK, len(messages)))
+        if min(sizes := list(map(len, messages)), default=3) <= 2:
+            for position, (size, label) in enumerate(zip(sizes, labels, strict=True)):
+                if size <= 2 and label is not None:
+                    only_label[position] |= not has_features(messages[position], self._special)
+        whole, start = Log(ids, labels, only_label, timestamps, messages), 0
+        while start < len(messages):
+            columns = len(self.encoder.names)
+            size = max(256, _CHUNK_VALUES // (columns + 8)) if columns else 256
+            yield from self._read(whole, start, start := min(start + size, len(messages)))
 
     def _read(self, whole: Log, start: int, stop: int) -> Iterator[Batch | Rejection]:
         """Check many messages at once, and halve the range until the ones at fault are found."""
         log = Log(*(part and part[start:stop] for part in whole))  # type: ignore[arg-type]
         assert log.messages is not None
-        candidates = list(compress(log.messages, [not flag for flag in log.only_label]))
+        candidates = log.messages
+        if any(log.only_label):
+            candidates = list(compress(candidates, map(not_, log.only_label)))
         try:
             self._check(log)
             columns = self._flatten(candidates)
@@ -89,7 +95,8 @@ class Intake:
             return
         steps = self.join.plan(log)
         ids = log.ids
-        if len(events := steps.positions[steps.is_event].tolist()) < len(ids):
+        if np.count_nonzero(steps.is_event) < len(ids):
+            events = steps.positions[steps.is_event].tolist()
             ids = [ids[position] for position in events]
             if len(events) < len(candidates):
                 columns = self._flatten([log.messages[position] for position in events])
@@ -113,7 +120,10 @@ class Intake:
         if not set(map(type, log.ids)) <= {int, str, type(None)}:
             for id_ in log.ids:
                 id_key(id_)
-        for id_, label in compress(zip(log.ids, log.labels, strict=True), log.only_label):
+        if not any(log.only_label):
+            return
+        for position in compress(range(len(log.ids)), log.only_label):
+            id_, label = log.ids[position], log.labels[position]
             if type(label) is not int and label_key(label) is None:
                 raise SiruosError(f"This late label has no {self._options.label_field!r}.")
             if type(id_) is not int and id_key(id_) is None:

@@ -90,7 +90,7 @@ class Join:
                 np.arange(size),
                 np.ones(size, bool),
                 np.zeros(size, np.intp),
-                np.array(known, np.int32),
+                np.frombuffer(bytes(known), np.uint8).astype(np.int32),  # Faster than np.array.
                 np.full(size, len(self._classes)),
             )
         else:

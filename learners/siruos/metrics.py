@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +13,8 @@ from siruos.values import Label
 
 BINS = 1024
 """Histogram bins, of equal width in log-odds from -16 to 16. The outer two hold all beyond."""
-_BINS_PER_LOGIT = BINS / 32
-_LEAST_PROBABILITY = 1e-15
+_LOSS_UNIT = 2.0**-32
+"""Log loss is summed in whole units, since a sum of floats would depend on the batches."""
 
 FIGURES = (
     "accuracy",
@@ -41,7 +42,7 @@ class Tally:
         """Null predictions, by truth."""
         self.histograms: Counts = np.zeros((0, BINS, 2), np.int64)
         """Per class and bin of its probability: the rows of other classes, and its own."""
-        self._log_loss = 0  # In units of 2**-32, since a float sum would depend on the batches.
+        self._log_loss = 0
         self._log_loss_rows = 0
 
     @property
@@ -56,23 +57,28 @@ class Tally:
         probabilities: NDArray[np.floating] | None = None,
     ) -> None:
         """Count rows. `classes` extends those of earlier calls, and a decision of -1 is null."""
+        from siruos.counting import count_rows
+
         self._extend(classes)
-        size, truth = len(classes), truth.astype(np.intp)
-        cells = np.bincount(truth * (size + 1) + decisions + 1, minlength=size * (size + 1))
-        cells = cells.reshape(size, size + 1)
-        self.unpredicted += cells[:, 0]
-        self.confusion += cells[:, 1:]
-        if probabilities is None:
-            return
-        chances = np.fmin(np.fmax(probabilities, _LEAST_PROBABILITY, dtype=float), 1 - 1e-15)
-        own = np.arange(len(truth)), truth
-        losses = -np.log(chances[own][decisions >= 0])
-        self._log_loss += int(np.rint(losses * 2**32).astype(np.int64).sum())
-        self._log_loss_rows += len(losses)
-        bins = np.log(chances / (1 - chances)) * _BINS_PER_LOGIT + BINS / 2
-        places = 2 * (np.clip(bins, 0, BINS - 1).astype(np.intp) + BINS * np.arange(size))
-        places[own] += 1
-        np.add.at(self.histograms.reshape(-1), places.reshape(-1), 1)
+        chances = np.zeros((len(truth), 0)) if probabilities is None else probabilities
+        if len(truth) and (
+            not len(truth) == len(decisions) == len(chances)
+            or (probabilities is not None and chances.shape[1] != len(classes))
+            or truth.min() < 0
+            or np.maximum(truth, decisions).max() >= len(classes)
+        ):
+            raise ValueError("The arrays do not fit each other or the classes.")
+        loss, rows = count_rows(
+            np.ascontiguousarray(truth, np.int32),
+            np.ascontiguousarray(decisions, np.int32),
+            np.ascontiguousarray(chances, np.float32),  # As precise as waiting events keep them.
+            self.confusion,
+            self.unpredicted,
+            self.histograms,
+            _LOSS_UNIT,
+        )
+        self._log_loss += loss
+        self._log_loss_rows += rows
 
     def _extend(self, classes: Sequence[Label]) -> None:
         old, size = len(self.classes), len(classes)
@@ -110,18 +116,18 @@ class Tally:
         return self
 
     def to_json(self) -> dict[str, Any]:
-        histograms = []
-        for histogram in self.histograms if self.histograms.any() else ():
-            bins = np.flatnonzero(histogram[:, 0] | histogram[:, 1])
-            negatives, positives = histogram[bins].T.tolist()
-            histograms.append(
-                {"bins": bins.tolist(), "positives": positives, "negatives": negatives}
-            )
+        owners, bins, negatives, positives = self._filled_bins()
+        columns = {"bins": bins, "positives": positives, "negatives": negatives}
+        ends = owners.searchsorted(np.arange(len(self.classes) + 1)).tolist() if len(bins) else []
+        histograms = [
+            {name: column[start:stop].tolist() for name, column in columns.items()}
+            for start, stop in pairwise(ends)
+        ]
         return {
             "classes": list(self.classes),
             "confusion": self.confusion.tolist(),
             "unpredicted": self.unpredicted.tolist(),
-            "log_loss_sum": self._log_loss / 2**32,
+            "log_loss_sum": self._log_loss * _LOSS_UNIT,
             "log_loss_rows": self._log_loss_rows,
             "histograms": histograms,
         }
@@ -135,7 +141,7 @@ class Tally:
         for histogram, stored in zip(self.histograms, data["histograms"], strict=False):
             histogram[stored["bins"], 0] = stored["negatives"]
             histogram[stored["bins"], 1] = stored["positives"]
-        self._log_loss = round(data["log_loss_sum"] * 2**32)
+        self._log_loss = round(data["log_loss_sum"] / _LOSS_UNIT)
         self._log_loss_rows = data["log_loss_rows"]
         return self
 
@@ -179,17 +185,31 @@ class Tally:
             "kappa": _ratio(agreement, rows**2 - chance),
             "mcc": _ratio(agreement, math.sqrt(spread)),
             "average_precision": rare.get("average_precision"),
-            "log_loss": _ratio(self._log_loss / 2**32, self._log_loss_rows),
+            "log_loss": _ratio(self._log_loss * _LOSS_UNIT, self._log_loss_rows),
             "rare_class": rare.get("label"),
             "per_class": per_class,
         }
 
+    def _filled_bins(self) -> tuple[Counts, Counts, Counts, Counts]:
+        """The class, bin, negatives and positives of each bin that has rows, in order."""
+        negatives, positives = self.histograms.reshape(-1, 2).T
+        filled = ((negatives | positives) != 0).nonzero()[0]
+        return filled // BINS, filled % BINS, negatives[filled], positives[filled]
+
     def _average_precisions(self) -> list[float | None]:
-        negatives, positives = self.histograms[:, ::-1].transpose(2, 0, 1)
-        found = positives.cumsum(axis=1)
-        precisions = found / np.maximum(found + negatives.cumsum(axis=1), 1)
-        areas = (precisions * positives).sum(axis=1)
-        return list(map(_ratio, areas.tolist(), found[:, -1].tolist()))
+        owners, _, negatives, positives = self._filled_bins()
+        ends = owners.searchsorted(owners, "right")
+
+        def at_or_above(counts: Counts) -> Counts:
+            before = np.append(0, counts.cumsum())
+            return before[ends] - before[:-1]  # type: ignore[no-any-return]
+
+        precisions = at_or_above(positives) / at_or_above(positives + negatives)
+        areas, totals = (
+            np.bincount(owners, weights, len(self.classes)).tolist()
+            for weights in (precisions * positives, positives)
+        )
+        return list(map(_ratio, areas, totals))
 
 
 def mean_scores(windows: Sequence[dict[str, Any]]) -> dict[str, float | None]:

@@ -167,7 +167,9 @@ class Pipeline:
         each = self._executor.map if self._executor and len(tallies) > 1 else map
         scores = each(Scorer.score, self.scorers.values(), [run] * len(tallies), tallies)
         learned = np.append(np.int32(self._last_label), run.rows.labels[run.labelled])
-        last_labels = learned[run.labelled.searchsorted(np.arange(len(run.slots)))]
+        last_labels = learned[:-1]
+        if len(run.labelled) < len(run.slots):
+            last_labels = learned[run.labelled.searchsorted(np.arange(len(run.slots)))]
         self._baseline.count(run, self._window.baseline, last_labels)
         self._last_label = int(learned[-1])
         return dict(zip(self.scorers, scores, strict=True))

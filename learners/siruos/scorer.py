@@ -47,7 +47,9 @@ class Published:
     ) -> None:
         """Put aside the predictions that have no label yet, and tally those that have."""
         chances = None if probabilities is None else probabilities.astype(np.float32)
-        counted = run.labelled
+        counted: Slots | slice = run.labelled
+        if len(run.labelled) == len(decisions):
+            counted = slice(None)
         if len(run.waits):
             self._decisions.put(run.slots[run.waits], decisions[run.waits])
             if chances is not None:
@@ -55,12 +57,12 @@ class Published:
         if len(run.late):
             decisions = decisions.copy()
             decisions[run.late] = self._decisions.take(run.slots[run.late], 1)[:, 0]
-            counted = counted[decisions[counted] != _NOT_SCORED]
+            counted = run.labelled[decisions[run.labelled] != _NOT_SCORED]
             if chances is not None:
                 chances[run.late] = self._probabilities.take(run.slots[run.late], len(run.classes))
-        if len(counted):
+        if len(truth := run.rows.labels[counted]):
             chances = None if chances is None else chances[counted]
-            tally.update(run.classes, run.rows.labels[counted], decisions[counted], chances)
+            tally.update(run.classes, truth, decisions[counted], chances)
 
     def get_state(self, slots: Slots) -> State:
         return {
