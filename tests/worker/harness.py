@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from siruos.options import Options
@@ -68,6 +68,7 @@ class Kafka:
         self.catalogue = Catalogue(cluster, "tests")
         self.cluster, self.admin = cluster, self.catalogue.admin
         self.producer = cluster.producer({"enable.idempotence": True})
+        self._observers: dict[str, Any] = {}
 
     def create(
         self, topic: str, partitions: int = 1, replicas: int = -1, **settings: object
@@ -146,10 +147,11 @@ class Kafka:
     def committed(self, name: str, topic: str) -> list[int]:
         """The group's offset in each partition, not waiting for open transactions."""
         asked = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
-        group = ConsumerGroupTopicPartitions(f"siruos.{name}", asked)
-        (answer,) = self.admin.list_consumer_group_offsets([group], request_timeout=10).values()
-        found = sorted(answer.result().topic_partitions, key=lambda position: position.partition)
-        return [max(position.offset, 0) for position in found]
+        # The admin client's call for this can crash librdkafka while the coordinator loads.
+        if name not in self._observers:
+            settings = {"group.id": f"siruos.{name}", "isolation.level": "read_uncommitted"}
+            self._observers = {name: self.cluster.consumer(settings)}
+        return [max(position.offset, 0) for position in self._observers[name].committed(asked, 10)]
 
     def checkpoints(self, name: str) -> list[Checkpoint]:
         return Application(self.cluster, name).checkpoints()

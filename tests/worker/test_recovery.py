@@ -12,6 +12,7 @@ from siruos.errors import SiruosError
 from siruos.options import Options
 from siruos_schemas.clients import Cluster
 from siruos_worker import assignment
+from siruos_worker.checkpoints import Checkpoints
 from siruos_worker.snapshots import SnapshotStore
 from siruos_worker.snapshotter import Snapshotter
 from siruos_worker.worker import Worker
@@ -116,6 +117,19 @@ def test_a_snapshot_of_several_chunks_among_a_zombies(kafka, topic, started, mon
             executor.map(lambda s, state: s.upload(0, 0, state), (store, zombie), states)
         )
     assert [store.download(0, pointer) for pointer in pointers] == states
+
+
+def test_snapshots_that_a_successor_has_trimmed_are_no_refusal(kafka, topic, started, monkeypatch):
+    """The worker finds a checkpoint, and is suspended while others take two more snapshots."""
+    stale, find = kafka.checkpoints(topic)[0], Checkpoints.find
+    for start in (250, 300):
+        kafka.fill(topic, events(start, start + 50))
+        kafka.work(topic)
+    answers = [{stale.place: stale}]
+    monkeypatch.setattr(
+        Checkpoints, "find", lambda *given: answers.pop() if answers else find(*given)
+    )
+    assert kafka.work(topic).statuses()[0].offset == 350
 
 
 def test_an_emptied_snapshot_partition_is_refused_without_a_hang(kafka, topic, started):

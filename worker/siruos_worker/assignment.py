@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import structlog
 from confluent_kafka import KafkaException
 
+from siruos.errors import SiruosError
 from siruos_worker.catalogue import Catalogue, Place, Survey, TopicInfo
 from siruos_worker.checkpoints import Checkpoint, Checkpoints, Role
 from siruos_worker.config import WorkerConfig
@@ -44,6 +45,7 @@ class Assignment:
         self._checkpoints = Checkpoints(catalogue, config.topics, self.feed.consumer)
         self._recovery = Recovery(config, catalogue, self._checkpoints, store, models, decoder)
         self.topics = self._provision()
+        self._inputs = {*config.sources, config.log}
         self._survey: Survey | None = None
         self._surveyed = time.monotonic()
 
@@ -71,18 +73,15 @@ class Assignment:
 
     def open_next(self) -> Partition | None:
         """Open one partition if any is waiting, or else the merge if that is."""
-        if unopened := sorted(self._owned - self.partitions.keys()):
-            if unopened[-1].partition >= self.topics[self._config.log].partitions:
-                self.topics = self._provision()
+        unopened = self._owned - self.partitions.keys()
+        if (
+            unopened - self._located.keys() if unopened else self._merge_due
+        ) and not self._config.embedded:
+            self._compare(self._catalogue.survey(self._inputs))
+        if unopened := self._owned - self.partitions.keys():
             if unknown := [place for place in unopened if place not in self._located]:
                 self._located |= self._locate(dict.fromkeys(unknown, "model"))
-            place = unopened[0]
-            outputs = Outputs(self._config, self.topics[self._config.topics.predictions].partitions)
-            partition = self._recovery.open(place, *self._located.pop(place), outputs)
-            self.partitions[place] = partition
-            self.feed.start(place, partition.position)
-            self.changed = time.monotonic()
-            return partition
+            return self._open(min(unopened))
         if self._merge_due:
             sides: tuple[Role, Role] = ("events", "labels")
             roles = {
@@ -94,6 +93,21 @@ class Assignment:
             self.merge = Merge(self._config, self._decoder, self._locate(roles), count)
             self.changed = time.monotonic()
         return None
+
+    def _open(self, place: Place) -> Partition | None:
+        stored, start = self._located.pop(place)
+        outputs = Outputs(self._config, self.topics[self._config.topics.predictions].partitions)
+        try:
+            partition = self._recovery.open(place, stored, start, outputs)
+        except SiruosError:
+            # If this worker was suspended, another may have moved on and trimmed the snapshots.
+            if stored and self._checkpoints.find({place: "model"})[place] != stored:
+                return None
+            raise
+        self.partitions[place] = partition
+        self.feed.start(place, partition.position)
+        self.changed = time.monotonic()
+        return partition
 
     def close_all(self) -> None:
         self._close(self._owned)
@@ -108,28 +122,26 @@ class Assignment:
 
     def watch_topics(self) -> bool:
         """Notice topics that are deleted, re-created or grown. True when the cluster answered."""
-        config = self._config
         if self._survey is None:
-            if not config.embedded and time.monotonic() - self._surveyed > SURVEY_SECONDS:
-                self._survey = self._catalogue.survey({*config.sources, config.log})
+            if not self._config.embedded and time.monotonic() - self._surveyed > SURVEY_SECONDS:
+                self._survey = self._catalogue.survey(self._inputs)
             return False
         if not self._survey.done():
             return False
         survey, self._survey, self._surveyed = self._survey, None, time.monotonic()
-        found = survey.result()
-        if any(
-            topic not in found or not found[topic].same_log(self.topics[topic])
-            for topic in (*config.sources, config.log)
-        ):
-            self.reopen()
-        else:
-            self.topics |= found
+        self._compare(survey)
         return True
 
-    def reopen(self) -> None:
-        """Go back to the checkpoints, where whatever has changed is checked and explained."""
-        self.close_all()
-        self.topics = self._provision()
+    def _compare(self, survey: Survey) -> None:
+        """After a change, go back to the checkpoints, where it is checked and explained."""
+        found = survey.result()
+        if all(
+            topic in found and found[topic].same_log(self.topics[topic]) for topic in self._inputs
+        ):
+            self.topics |= found
+        else:
+            self.close_all()
+            self.topics = self._provision()
 
     def lag(self, partition: Partition) -> int:
         """Offsets left to publish. Partition 0 also answers for those that are left to merge."""

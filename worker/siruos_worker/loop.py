@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import structlog
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
 from siruos.errors import SiruosError
 from siruos_worker.assignment import Assignment
@@ -31,6 +31,8 @@ BACKLOG_COMMIT_SECONDS = 0.2
 BATCH_SECONDS = 0.05
 MAX_BATCH = 4096
 REPORT_SECONDS = 1
+
+_REBALANCING = {KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS}
 
 
 class Loop:
@@ -91,8 +93,9 @@ class Loop:
             cause = describe(failure.args[0])
             since, previous = self.troubles.get(task, (time.monotonic(), None))
             self.troubles = self.troubles | {task: (since, cause)}
-            if cause != previous:
-                log.warning(f"Cannot {task} for now, and will try again", error=cause)
+            if previous is None or cause.split(":")[0] != previous.split(":")[0]:
+                say = log.debug if failure.args[0].code() in _REBALANCING else log.warning
+                say(f"Cannot {task} for now, and will try again", error=cause)
             if time.monotonic() - since > self._config.give_up_after:
                 raise SiruosError(
                     f"The worker could not {task} for {self._config.give_up_after:g} seconds. "
@@ -119,7 +122,7 @@ class Loop:
                 self._learn(self.assignment.feed.poll(self._batch, max(wait, 0)))
         except DisplacedError as error:
             log.warning("Going back to the checkpoints", reason=str(error))
-            self.assignment.reopen()
+            self.assignment.close_all()
         return True
 
     def _serve_group(self) -> None:

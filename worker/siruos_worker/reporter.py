@@ -24,7 +24,7 @@ _LOG_SECONDS = 30
 _LOSSES = {
     "dead_letters": "Messages went to the dead-letter topic",
     "expired": "Events waited past --label-wait and had no label",
-    "evicted": "Events stopped waiting for a label, for lack of room. Raise --max-waiting",
+    "evicted": "Events stopped waiting for a label: --max-waiting was reached, or an id came again",
     "unmatched_labels": "Labels matched no event",
 }
 

@@ -23,9 +23,11 @@ _REQUIRED = {
 _DEFAULTS = {
     "transaction.timeout.ms": 10_000,
     "compression.type": "lz4",
+    "message.max.bytes": 32 << 20,  # The metrics of many classes are large until compressed.
     "linger.ms": 20,  # A commit sends what lingers at once.
     "retry.backoff.ms": 10,
     "reconnect.backoff.max.ms": 1000,
+    "log_level": 2,  # The loop reports failures. librdkafka would call each rebalance an error.
 }
 _ABORT_SECONDS = 2
 

@@ -1,0 +1,247 @@
+"""What the worker promises, checked at full size on real Kafka with its default timeouts.
+
+    python -m benchmarks.worker_checks [PART ...]
+
+It runs a broker of its own, and exits with 1 if a check fails. `datasets` downloads Covertype and
+KDD99, unless they are in SIRUOS_DATA.
+"""
+
+import argparse
+import csv
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import orjson
+
+from siruos.options import Options
+from siruos_schemas.clients import Cluster
+from siruos_worker import logs
+from siruos_worker.application import Application
+from siruos_worker.catalogue import Place
+from siruos_worker.ranges import read_range
+from tests.brokers.apache import ApacheKafka
+from tests.worker.harness import Kafka, Process, wait_for
+
+MILLION = 1_000_000
+NOISY = "random-tree:minority=0.5,noise=0.1"
+PATIENCE = 3600
+# The test broker looks for timed-out transactions more often than Kafka does by default.
+KAFKA_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}
+
+
+class Bench:
+    def __init__(self, broker: ApacheKafka, folder: Path) -> None:
+        self.broker, self.folder = broker, folder
+        self.kafka = Kafka(Cluster({"bootstrap.servers": broker.address}))
+        self.failed = False
+
+    def check(self, passed: object, text: str) -> None:
+        print(f"{'ok    ' if passed else 'FAILED'} {text}")
+        self.failed |= not passed
+
+    def command(self, *arguments: object) -> list[str]:
+        return [sys.executable, "-m", "siruos_cli", *map(str, arguments)]
+
+    def run(self, *arguments: object) -> None:
+        subprocess.run(self.command(*arguments), check=True, capture_output=True)
+
+    def replay(self, source: str, topic: str, partitions: int, *more: object) -> int:
+        where = ["-b", self.broker.address, "--topic", topic, "--partitions", partitions]
+        self.run("replay", source, *where, *more)
+        return sum(self.kafka.offsets(topic, number).stop for number in range(partitions))
+
+    @contextmanager
+    def worker(self, topic: str, learner: str, *more: object) -> Iterator[Process]:
+        options = ["-b", self.broker.address, "--topic", topic, "--learner", learner, *more]
+        log = self.folder / f"{time.monotonic_ns()}.log"
+        process = Process(log, options, dict(os.environ))
+        try:
+            yield process
+        finally:
+            process.kill()
+
+    def done(self, topic: str) -> int:
+        return sum(self.kafka.committed(topic, topic))
+
+    def reach(self, topic: str, offsets: float) -> None:
+        wait_for(lambda: self.done(topic) >= offsets, f"offset {offsets}", PATIENCE)
+
+    def model_mb(self, topic: str) -> float:
+        place, held = Place(f"{topic}.status", 0), self.kafka.offsets(f"{topic}.status")
+        last = [orjson.loads(m.value()) for m in read_range(self.kafka.catalogue, place, held[-1:])]
+        return sum(sum(status["model_bytes"].values()) for status in last) / 1e6
+
+
+def _memory_mb(process: Process) -> float:
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.popen.pid)])) / 1000
+
+
+def datasets(bench: Bench) -> None:
+    """Two workers and four partitions with a restart, and one partition against `evaluate`."""
+    for source in ("covertype", "kdd99"):
+        rows = bench.replay(source, source, 4)
+        for share in (0.5, 1):
+            with bench.worker(source, "siruos") as one, bench.worker(source, "siruos") as two:
+                wait_for(lambda: one.owned() and two.owned(), "both workers", PATIENCE)
+                bench.reach(source, share * rows)
+                one.popen.terminate()
+                two.stop()
+                one.stop()
+            print(f"       {source}: stopped at {bench.done(source):,} of {rows:,}")
+        found = bench.kafka.against_unbroken(source, learners=("siruos",), options=Options())
+        count = sum(1 for _ in bench.kafka.messages(f"{source}.predictions"))
+        bench.check(count == rows and not found.faults, f"{source}: {count:,} predictions, {found}")
+
+        single, file = f"{source}-single", bench.folder / "predictions.csv"
+        bench.replay(source, single, 1)
+        bench.kafka.work(single, learners=("siruos",))
+        bench.run("evaluate", source, "--learner", "siruos", "--predictions", file)
+        offline = [row["prediction"] for row in csv.DictReader(file.read_text().splitlines())]
+        said = (orjson.loads(m.value()) for m in bench.kafka.messages(f"{single}.predictions"))
+        online = ["" if each["prediction"] is None else str(each["prediction"]) for each in said]
+        bench.check(online == offline, f"{source}: one partition equals evaluate")
+        bench.kafka.delete_all(source)
+
+
+def cpu(bench: Bench) -> None:
+    """The whole command's CPU time, with its start-up and its snapshots."""
+    bench.replay("agrawal:minority=0.01", "cpu", 1, "--limit", MILLION)
+    before = os.times()
+    options = ["--topic", "cpu", "--learner", "siruos", "--until-idle", 0]
+    bench.run("worker", "-b", bench.broker.address, *options)
+    after = os.times()
+    spent = sum(after[2:4]) - sum(before[2:4])
+    bench.check(bench.done("cpu") == MILLION and spent <= 20, f"{spent:.1f} µs an event; limit 20")
+    bench.kafka.delete_all("cpu")
+
+
+def takeover(bench: Bench) -> None:
+    """From kill -9 inside a transaction, under load, to the successor's first commit."""
+    topic, learner = "takeover", "siruos:lam=30,memory_mb=110"
+    rows = bench.replay(NOISY, topic, 1, "--limit", 400_000)
+    more = bench.command("replay", NOISY, "-b", bench.broker.address, "--topic", topic)
+    with bench.worker(topic, learner) as first:
+        bench.reach(topic, rows)
+        with (
+            bench.worker(topic, learner) as second,
+            subprocess.Popen([*more, "--rate", "5000"], stderr=subprocess.DEVNULL) as load,
+        ):
+            wait_for(second.started, "the second worker")
+            bench.reach(topic, rows + 150_000)
+            size = bench.model_mb(topic)
+            first.arm(signal.SIGKILL, "after-offsets")
+            first.popen.wait()
+            killed, offset = time.monotonic(), bench.done(topic)
+            bench.reach(topic, offset + 1)
+            seconds = time.monotonic() - killed
+            load.kill()
+    bench.check(size >= 100 and seconds <= 30, f"{seconds:.1f} s with {size:.0f} MB; limit 30 s")
+    bench.kafka.delete_all(topic)
+
+
+def levels(bench: Bench) -> None:
+    """The worker's memory and the snapshot topic over ten million events, with a 64 MB budget."""
+    topic, memory, stored = "levels", [], []
+    rows = bench.replay(f"{NOISY},rows={10 * MILLION}", topic, 1)
+    with bench.worker(topic, "siruos:memory_mb=64") as worker:
+        for millions in range(1, rows // MILLION + 1):
+            memory.append(0.0)
+            stored.append(0.0)
+            while bench.done(topic) < millions * MILLION:
+                files = bench.broker.folder.glob(f"data/{topic}.snapshots-0/*.log")
+                stored[-1] = max(stored[-1], sum(map(_size, files)) / 1e6)
+                memory[-1] = max(memory[-1], _memory_mb(worker))
+                time.sleep(0.2)
+            print(
+                f"       {millions:2} million: model {bench.model_mb(topic):.0f} MB, "
+                f"worker {memory[-1]:.0f} MB, snapshot topic {stored[-1]:.0f} MB"
+            )
+    # The topic's size is a sawtooth, since Kafka deletes whole segments.
+    for name, peaks, slack in ("memory", memory, 1.1), ("snapshot topic", stored, 1.3):
+        bench.check(max(peaks[5:]) <= slack * max(peaks[:5]), f"the {name} levels off")
+    bench.kafka.delete_all(topic)
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def slow_broker(bench: Bench) -> None:
+    """Behind a backlog, the broker is suspended for three seconds in every three and a half."""
+    topic, broker = "slow", bench.broker.process
+    assert broker
+    bench.replay("sea:rows=4000000", topic, 4)
+    with bench.worker(topic, "naive-bayes") as worker:
+        bench.reach(topic, MILLION / 2)
+        before, peak, start = _memory_mb(worker), 0.0, bench.done(topic)
+        for _ in range(12):
+            broker.send_signal(signal.SIGSTOP)
+            time.sleep(3)
+            peak = max(peak, _memory_mb(worker))
+            broker.send_signal(signal.SIGCONT)
+            time.sleep(0.5)
+        moved = bench.done(topic) - start
+    text = f"memory from {before:.0f} to {peak:.0f} MB, while {moved:,} events went through"
+    bench.check(moved and peak <= 1.15 * before, text)
+    bench.kafka.delete_all(topic)
+
+
+def labels(bench: Bench) -> None:
+    """A backlog of a million events, with labels 50,000 rows late on a second topic."""
+    topic, late = "joins", ["--label-topic", "joins-labels"]
+    bench.kafka.create("joins-labels", 3)
+    bench.replay("agrawal:minority=0.01", topic, 4, "--label-delay", 50_000, *late)
+    for share, step in (0.3, "amid-output"), (0.6, "after-offsets"):
+        with bench.worker(topic, "siruos", *late) as worker:
+            bench.reach(topic, share * MILLION)
+            worker.arm(signal.SIGKILL, step)
+            worker.popen.wait()
+    with bench.worker(topic, "siruos", *late, "--until-idle", 1) as worker:
+        worker.popen.wait()
+    application = Application(bench.kafka.cluster, topic)
+    counts = [application.describe(number)["counts"] for number in range(4)]
+    totals = {name: total for name in counts[0] if (total := sum(each[name] for each in counts))}
+    bench.check(totals == dict.fromkeys(("events", "labelled", "joined"), MILLION), f"{totals}")
+    found = bench.kafka.against_unbroken(topic, True, learners=("siruos",), options=Options())
+    bench.check(found.expected >= MILLION and not found.faults, f"{found}")
+    bench.kafka.delete_all(topic)
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__.replace("_", "-"): part
+    for part in (datasets, cpu, takeover, levels, slow_broker, labels)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", choices=[*PARTS, []])
+    names = parser.parse_args().parts or PARTS
+    logs.configure("error")
+    sys.stdout.reconfigure(line_buffering=True)
+    with (
+        ApacheKafka(KAFKA_DEFAULTS, heap_mb=1024, long_lived=True) as broker,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        bench = Bench(broker, Path(folder))
+        # This compiles the kernels, and makes the broker load its coordinators.
+        bench.replay("sea", "warm", 1, "--limit", 1000)
+        bench.kafka.work("warm", learners=("siruos", "naive-bayes"))
+        for name in names:
+            print(f"\n{name}: {PARTS[name].__doc__}")
+            PARTS[name](bench)
+    sys.exit(bench.failed)
+
+
+if __name__ == "__main__":
+    main()
