@@ -14,7 +14,7 @@ from siruos.errors import SiruosError
 from siruos.join import Join, Log, Steps
 from siruos.learner import NO_CLASS
 from siruos.messages import Message, has_features, pluck_all
-from siruos.options import Options
+from siruos.options import MAX_ID_LENGTH, Options
 from siruos.records import Record, to_records
 from siruos.values import Label, id_key, label_key
 from siruos.waiting import NOWHERE
@@ -117,7 +117,9 @@ class Intake:
             new = [label for label in log.labels if label is not None]
             if classes.find_all(new) is None:
                 classes.check_room(new, reserved=self._options.default_label)
-        if not set(map(type, log.ids)) <= {int, str, type(None)}:
+        kinds = set(map(type, log.ids))
+        short_texts = kinds == {str} and max(map(len, log.ids)) <= MAX_ID_LENGTH
+        if not (short_texts or kinds <= {int, type(None)}):
             for id_ in log.ids:
                 id_key(id_)
         if not any(log.only_label):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from siruos.errors import SiruosError
-from siruos.options import MAX_TEXT_LENGTH
+from siruos.options import MAX_ID_LENGTH, MAX_TEXT_LENGTH
 
 Label = Any
 """A class as the user wrote it: in JSON, a string, a number or a boolean."""
@@ -84,6 +84,8 @@ def label_key(value: Any) -> str | None:
 def id_key(value: Any) -> str | None:
     """The text by which an event and its label are joined, or None for no id."""
     if isinstance(value, str):
+        if len(value) > MAX_ID_LENGTH:
+            raise SiruosError(f"The id is longer than the limit of {MAX_ID_LENGTH:,} characters.")
         return value or None
     _refuse_container(value, "id", "--id-field")
     return text_key(value)

@@ -43,6 +43,7 @@ def test_an_event_without_a_label_or_id_is_only_scored():
         ({"new": 1, "label": {"value": 1}}, "label is an object"),
         ({"new": 1, "label": "n" * 257}, "label is longer"),
         ({"new": 1, "id": [1], "label": "new"}, "id is a list"),
+        ({"new": 1, "id": "n" * 1001}, "id is longer"),
     ],
 )
 def test_a_message_past_a_limit_is_rejected_and_changes_nothing(message, reason):
