@@ -1,6 +1,5 @@
 """Kafka clients, built from the user's librdkafka settings and those that a command needs."""
 
-import logging
 import os
 import re
 import time
@@ -12,6 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from siruos.errors import SiruosError
+from siruos_schemas.client_log import log
 from siruos_schemas.secrets import redact, remember
 
 __all__ = ["Cluster", "redact"]
@@ -34,15 +34,9 @@ _ALIASES = {
     "fetch.message.max.bytes": "max.partition.fetch.bytes",
     "auto.commit.enable": "enable.auto.commit",
 }
-_HARMLESS = re.compile(
-    r"property and will be ignored by this"
-    r"|^GETPID .*(Not coordinator|Coordinator load in progress|Coordinator not available): retrying"
-)
 
 Settings = Mapping[str, Any]
 Client = TypeVar("Client")
-
-log = logging.getLogger("kafka")
 
 
 class Cluster:
@@ -170,12 +164,3 @@ def _read_properties(path: Path) -> dict[str, str]:
             raise SiruosError(f"Line {number} of {path} is not of the form setting.name=value.")
         settings[setting[1]] = setting[2]
     return settings
-
-
-def _keep(record: logging.LogRecord) -> bool:
-    """Redact a record. Warnings that any healthy start can give are kept only for debugging."""
-    record.msg, record.args = redact(record.getMessage()), ()
-    return log.isEnabledFor(logging.DEBUG) or not _HARMLESS.search(record.msg)
-
-
-log.addFilter(_keep)

@@ -56,3 +56,13 @@ def test_secrets_and_escapes_never_get_through(stderr, terminal):
     text = buffer.getvalue()
     assert text.count("[hidden]") == 3
     assert not any(part in text for part in ("90x", "\x1b[2J", "\x1b]", "\x07"))
+
+
+def test_a_broker_that_is_down_is_not_reported_over_and_over(stderr):
+    buffer = stderr(terminal=False)
+    for number in range(100):
+        logging.getLogger("kafka").error(
+            f"FAIL [siruos#producer-{number}] [thrd:main]: 127.0.0.1:{1 + number % 2}/1: "
+            f"Connection refused (after {number}ms in state CONNECT)"
+        )
+    assert 2 <= len(buffer.getvalue().splitlines()) <= 4
