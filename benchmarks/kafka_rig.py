@@ -1,0 +1,162 @@
+"""Loads topics, runs consumers and reads their output for `kafka_speed`. Each run is made once."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from confluent_kafka import Consumer, Message, TopicPartition
+from confluent_kafka.admin import NewTopic
+from sklearn.metrics import f1_score
+
+from siruos_producers import open_source
+from siruos_schemas.clients import Cluster
+
+SIRUOS = [sys.executable, "-m", "siruos_cli"]
+PATIENCE_SECONDS = 600
+
+
+class Topic(NamedTuple):
+    name: str
+    rows: int
+    seconds: float
+    """How long `siruos replay` took to fill it."""
+
+
+class Rig:
+    def __init__(self, broker: str, learner: str | None) -> None:
+        self._broker = broker
+        self._learners = [learner] if learner else []
+        self._cluster = Cluster({"bootstrap.servers": broker})
+        self._admin = self._cluster.connect()
+        self._prefix = f"speed-{uuid.uuid4().hex[:8]}"
+        self._names = (f"{self._prefix}-{number}" for number in itertools.count())
+        self._folder = tempfile.TemporaryDirectory()
+        self._topics: dict[tuple, Topic] = {}
+        self._runs: dict[tuple, dict] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
+        ours = [t for t in self._admin.list_topics(timeout=60).topics if t.startswith(self._prefix)]
+        for deletion in self._admin.delete_topics(ours).values():
+            deletion.result()
+
+    def table(self, *, fields: int, classes: int, rows: int) -> str:
+        """A CSV file of Gaussian clusters. The commonest class is 20 times the rarest."""
+        path = Path(self._folder.name, f"{fields}-{classes}-{rows}.csv")
+        if not path.exists():
+            rng = np.random.default_rng(0)
+            shares = 20.0 ** -np.linspace(0, 1, classes)
+            labels = rng.choice(classes, rows, p=shares / shares.sum())
+            centres = rng.normal(scale=3 / np.sqrt(fields), size=(fields, classes))
+            values = (centres[:, labels] + rng.normal(size=(fields, rows))).round(4)
+            columns = {f"f{index}": column for index, column in enumerate(values)}
+            pyarrow.csv.write_csv(pa.table(columns | {"label": labels}), path)
+        return str(path)
+
+    def load(self, source: str, rows: int, partitions: int = 1) -> Topic:
+        if (key := (source, rows, partitions)) not in self._topics:
+            name = self._create(partitions)
+            started = time.perf_counter()
+            subprocess.run(self._replay(source, name, rows), check=True, capture_output=True)
+            self._topics[key] = Topic(name, rows, time.perf_counter() - started)
+        return self._topics[key]
+
+    def run(self, loop: str, topic: Topic, *extra: str, rows: int | None = None) -> dict:
+        """The costs that one of `kafka_loops` reports, and the name that it published under."""
+        if (key := (loop, topic, extra, rows)) not in self._runs:
+            name = self._application()
+            arguments = [loop, self._broker, topic.name, name, str(rows or topic.rows)]
+            arguments += self._learners if loop == "worker" else extra
+            command = [sys.executable, "-m", "benchmarks.kafka_loops", *arguments]
+            printed = subprocess.check_output(command, timeout=PATIENCE_SECONDS)
+            self._runs[key] = json.loads(printed) | {"name": name}
+        return self._runs[key]
+
+    def macro_f1(self, name: str, source: str, rows: int) -> float:
+        labels = open_source(source, limit=rows).table().columns[-1].to_pylist()
+        with self._reader(f"{name}.predictions") as reader:
+            messages = itertools.chain.from_iterable(_batches(reader, rows))
+            predictions = [json.loads(message.value())["prediction"] for message in messages]
+        classes = sorted({str(label) for label in labels})
+        truth, said = list(map(str, labels)), list(map(str, predictions))
+        return f1_score(truth, said, labels=classes, average="macro")
+
+    def latencies(self, source: str, rows: int, rate: float) -> np.ndarray:
+        """Milliseconds for each event. The worker is up, and has scored one event, beforehand."""
+        topic = self._application()
+        self._create(1, topic)
+        with self._worker(topic, topic), self._reader(f"{topic}.predictions") as reader:
+            subprocess.run(self._replay(source, topic, 1), check=True, capture_output=True)
+            next(_batches(reader, 1))
+            command = [*self._replay(source, topic, rows), "--rate", str(rate)]
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+                receipts = [(time.time(), len(batch)) for batch in _batches(reader, rows)]
+        with self._reader(topic) as reader:
+            sent = [m.timestamp()[1] for batch in _batches(reader, rows + 1) for m in batch]
+        # With one partition and one learner, the nth prediction is that of the nth event.
+        return 1000 * np.repeat(*zip(*receipts, strict=True)) - np.array(sent[1:])
+
+    def first_prediction(self, topic: Topic, variables: dict[str, str]) -> float:
+        name = self._application()
+        with self._reader(f"{name}.predictions") as reader:
+            started = time.perf_counter()
+            with self._worker(topic.name, name, variables):
+                next(_batches(reader, 1))
+                return time.perf_counter() - started
+
+    def _create(self, partitions: int, name: str | None = None) -> str:
+        name = name or next(self._names)
+        self._admin.create_topics([NewTopic(name, partitions)])[name].result()
+        return name
+
+    def _application(self) -> str:
+        name = next(self._names)
+        self._create(1, f"{name}.predictions")
+        return name
+
+    def _replay(self, source: str, topic: str, rows: int) -> list[str]:
+        options = ["--topic", topic, "--limit", str(rows), "-b", self._broker]
+        return [*SIRUOS, "replay", source, *options]
+
+    @contextmanager
+    def _worker(self, topic: str, name: str, variables: dict | None = None) -> Iterator[None]:
+        options = ["--topic", topic, "--name", name, "-b", self._broker, "--log-level", "error"]
+        options += [f"--learner={learner}" for learner in self._learners]
+        environment = os.environ | (variables or {})
+        with subprocess.Popen([*SIRUOS, "worker", *options], env=environment) as worker:
+            try:
+                yield
+            finally:
+                worker.terminate()
+
+    def _reader(self, topic: str) -> Consumer:
+        settings = {"enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+        reader = self._cluster.consumer({"group.id": self._prefix, **settings})
+        reader.assign([TopicPartition(topic, 0, 0)])
+        return reader
+
+
+def _batches(reader: Consumer, rows: int) -> Iterator[list[Message]]:
+    """The next `rows` messages, each batch as soon as it is there."""
+    while rows > 0:
+        first = reader.poll(PATIENCE_SECONDS)
+        if first is None or first.error():
+            raise RuntimeError(f"{rows:,} messages did not come: {first and first.error()}")
+        batch = [first, *reader.consume(min(rows - 1, 10_000), 0)]
+        rows -= len(batch)
+        yield batch
