@@ -27,7 +27,8 @@ from siruos_worker.application import Application
 from siruos_worker.catalogue import Place
 from siruos_worker.ranges import read_range
 from tests.brokers.apache import ApacheKafka
-from tests.worker.harness import Kafka, Process, wait_for
+from tests.worker.harness import Kafka, wait_for
+from tests.worker.processes import Process
 
 MILLION = 1_000_000
 NOISY = "random-tree:minority=0.5,noise=0.1"
@@ -61,7 +62,7 @@ class Bench:
     def worker(self, topic: str, learner: str, *more: object) -> Iterator[Process]:
         options = ["-b", self.broker.address, "--topic", topic, "--learner", learner, *more]
         log = self.folder / f"{time.monotonic_ns()}.log"
-        process = Process(log, options, dict(os.environ))
+        process = Process(log, options, {})
         try:
             yield process
         finally:
@@ -80,7 +81,7 @@ class Bench:
 
 
 def _memory_mb(process: Process) -> float:
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.popen.pid)])) / 1000
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.pid)])) / 1000
 
 
 def datasets(bench: Bench) -> None:
@@ -91,9 +92,9 @@ def datasets(bench: Bench) -> None:
             with bench.worker(source, "siruos") as one, bench.worker(source, "siruos") as two:
                 wait_for(lambda: one.owned() and two.owned(), "both workers", PATIENCE)
                 bench.reach(source, share * rows)
-                one.popen.terminate()
+                one.send(signal.SIGTERM)
                 two.stop()
-                one.stop()
+                assert one.wait() == 0
             print(f"       {source}: stopped at {bench.done(source):,} of {rows:,}")
         found = bench.kafka.against_unbroken(source, learners=("siruos",), options=Options())
         count = sum(1 for _ in bench.kafka.messages(f"{source}.predictions"))
@@ -137,7 +138,7 @@ def takeover(bench: Bench) -> None:
             bench.reach(topic, rows + 150_000)
             size = bench.model_mb(topic)
             first.arm(signal.SIGKILL, "after-offsets")
-            first.popen.wait()
+            first.wait(PATIENCE)
             killed, offset = time.monotonic(), bench.done(topic)
             bench.reach(topic, offset + 1)
             seconds = time.monotonic() - killed
@@ -205,9 +206,9 @@ def labels(bench: Bench) -> None:
         with bench.worker(topic, "siruos", *late) as worker:
             bench.reach(topic, share * MILLION)
             worker.arm(signal.SIGKILL, step)
-            worker.popen.wait()
+            worker.wait(PATIENCE)
     with bench.worker(topic, "siruos", *late, "--until-idle", 1) as worker:
-        worker.popen.wait()
+        worker.wait(PATIENCE)
     application = Application(bench.kafka.cluster, topic)
     counts = [application.describe(number)["counts"] for number in range(4)]
     totals = {name: total for name in counts[0] if (total := sum(each[name] for each in counts))}

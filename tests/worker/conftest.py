@@ -1,11 +1,11 @@
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
 from siruos_schemas.clients import Cluster
-from tests.worker.harness import LEARNER, WINDOW, Kafka, Process, quick_failover
+from tests.worker.harness import LEARNER, WINDOW, Kafka
+from tests.worker.processes import QUICK_FAILOVER, Process
 
 
 @pytest.fixture(scope="session")
@@ -18,10 +18,10 @@ def launch(broker: str, topic: str, tmp_path: Path) -> Iterator[Callable[..., Pr
     """Starts worker processes on the test's topic, and kills those that are left."""
     started: list[Process] = []
 
-    def start(*extra: object, servers: str = broker, **env: str) -> Process:
-        options = ["-b", servers, "--topic", topic, "--learner", LEARNER, "--window", WINDOW]
+    def start(**env: str) -> Process:
+        options = ["-b", broker, "--topic", topic, "--learner", LEARNER, "--window", WINDOW]
         log = tmp_path / f"worker-{len(started)}.log"
-        started.append(Process(log, [*options, *extra], os.environ | quick_failover() | env))
+        started.append(Process(log, options, QUICK_FAILOVER | env))
         return started[-1]
 
     yield start

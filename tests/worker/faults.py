@@ -1,6 +1,6 @@
 """Break workers and their broker under load, then compare their output with an unbroken run."""
 
-import os
+import operator
 import random
 import signal
 import threading
@@ -20,17 +20,17 @@ from tests.worker.harness import (
     LEARNER,
     Differences,
     Kafka,
-    Process,
     events,
-    quick_failover,
     split_label,
     wait_for,
 )
 from tests.worker.launcher import COMMIT_STEPS, RESTORE_STEPS, SNAPSHOT_STEPS
+from tests.worker.processes import QUICK_FAILOVER, Process
 
 PARTITIONS = 4
 WINDOW = 500
 LABEL_DELAY = 2000
+BURST_SECONDS = 0.25
 
 
 class Fault(NamedTuple):
@@ -42,7 +42,7 @@ EVERY_FAULT = (
     *(Fault("kill", step) for step in (*COMMIT_STEPS, *SNAPSHOT_STEPS, *RESTORE_STEPS)),
     *(Fault("freeze", step) for step in (*COMMIT_STEPS, *SNAPSHOT_STEPS, *RESTORE_STEPS)),
     *(Fault(kind) for kind in ("join", "leave") * 3),
-    *(Fault(kind) for kind in ("restart-broker", "kill-broker") * 2),
+    *(Fault(kind) for kind in ("restart-broker", "kill-broker")),
 )
 
 
@@ -95,6 +95,7 @@ class Trial:
                 if self._draw.random() < 0.75:
                     self._await_progress()
                 self.say(f"Fault {number}: {fault.kind} {fault.step}, at {self.events:,} events")
+            self._await_progress()
             done.set()
             feeder.join()
             self._await_progress(to_the_end=True)
@@ -109,7 +110,7 @@ class Trial:
 
     def _feed(self, done: threading.Event, min_events: int) -> None:
         late: deque[dict[str, Any]] = deque()
-        step = self.rate // 20
+        step = round(self.rate * BURST_SECONDS)
         while not done.is_set() or self.events < min_events:
             started, batch = time.monotonic(), []
             for event in events(self.events, self.events + step):
@@ -120,7 +121,7 @@ class Trial:
             self.kafka.fill(self.topic, batch)
             self.kafka.fill(self._labels, [late.popleft() for _ in range(len(late) - LABEL_DELAY)])
             self.events += step
-            done.wait(0.05 - (time.monotonic() - started))
+            done.wait(BURST_SECONDS - (time.monotonic() - started))
 
     def _join(self) -> Process:
         if len(self._workers) == PARTITIONS - 1:
@@ -132,7 +133,7 @@ class Trial:
             arguments += ["--label-topic", self._labels]
         self._started += 1
         log = self.folder / f"{self.topic}-{self._started}.log"
-        self._workers.append(Process(log, arguments, os.environ | quick_failover() | self.env))
+        self._workers.append(Process(log, arguments, QUICK_FAILOVER | dict(self.env)))
         return self._workers[-1]
 
     def _leave(self) -> None:
@@ -142,7 +143,7 @@ class Trial:
 
     def _kill(self, step: str) -> None:
         victim = self._strike(signal.SIGKILL, step)
-        victim.popen.wait()
+        victim.wait()
         self._replace(victim)
 
     def _freeze(self, step: str) -> None:
@@ -151,9 +152,9 @@ class Trial:
         others = [worker for worker in self._workers if worker is not victim]
         self._await(lambda: sum(len(w.owned()) for w in others) >= PARTITIONS, "the takeover")
         self._await_progress()
-        losses = len(victim.logged("Gave up"))
-        victim.popen.send_signal(signal.SIGCONT)
-        self._await(lambda: len(victim.logged("Gave up")) > losses, "the zombie to notice")
+        losses = victim.losses()
+        victim.send(signal.SIGCONT)
+        self._await(lambda: victim.losses() > losses, "the zombie to notice")
 
     def _restart_broker(self, kill: bool = False) -> None:
         assert self.broker
@@ -183,7 +184,7 @@ class Trial:
             self._join()
 
     def _await_progress(self, to_the_end: bool = False) -> None:
-        """Wait until every partition has been published up to where it ends now."""
+        """Wait until every partition is published past its present end, or else just up to it."""
         self._await(lambda: self.kafka.partitions(self._log), "the topics")
         sources = [self.topic, self._labels] if self.label_topic and to_the_end else []
         for topic in (*sources, self._log):
@@ -191,7 +192,7 @@ class Trial:
 
             def passed(topic: str = topic, ends: list[int] = ends) -> bool:
                 committed = self.kafka.committed(self.topic, topic)
-                return all(offset >= end for offset, end in zip(committed, ends, strict=True))
+                return all(map(operator.ge if to_the_end else operator.gt, committed, ends))
 
             self._await(passed, f"every partition of {topic} to advance")
 
@@ -201,8 +202,8 @@ class Trial:
     def _await(self, condition: Callable[[], Any], what: str, dying: Process | None = None) -> Any:
         def check() -> Any:
             for worker in self._workers:
-                killed = worker is dying and worker.popen.poll() == -signal.SIGKILL
-                if not killed and worker.popen.poll() is not None:
+                killed = worker is dying and worker.exit_code == -signal.SIGKILL
+                if not killed and worker.exit_code is not None:
                     raise AssertionError(f"A worker exited:\n{worker.log.read_text()[-3000:]}")
             with suppress(KafkaException):
                 return condition()

@@ -1,10 +1,6 @@
 """Fill topics, run workers in threads or processes, and read what they publish."""
 
-import json
 import random
-import signal
-import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -216,64 +212,3 @@ class Differences(NamedTuple):
     @property
     def faults(self) -> int:
         return self.lost + self.repeated + self.different
-
-
-def quick_failover(seconds: int = 3) -> dict[str, str]:
-    """Client settings with which the group gives up on a silent worker sooner."""
-    return {
-        "SIRUOS_CLIENT_SESSION_TIMEOUT_MS": str(1000 * seconds),
-        "SIRUOS_CLIENT_TRANSACTION_TIMEOUT_MS": str(1000 * seconds),
-        "SIRUOS_CLIENT_HEARTBEAT_INTERVAL_MS": "300",
-    }
-
-
-class Process:
-    """`siruos worker` in a process of its own, under the launcher that injects faults."""
-
-    def __init__(self, log: Path, arguments: Iterable[object], env: dict[str, str]) -> None:
-        self.log = log
-        with log.open("wb") as file:
-            self.popen = subprocess.Popen(
-                [sys.executable, "-m", "tests.worker.launcher", "worker", *map(str, arguments)],
-                cwd=ROOT,
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=file,
-                stderr=file,
-                text=True,
-                bufsize=1,
-            )
-
-    def arm(self, fault: signal.Signals, step: str) -> None:
-        """Have the worker send itself a signal when it next comes to a step."""
-        assert self.popen.stdin
-        print(fault.name, step, file=self.popen.stdin)
-
-    def started(self) -> bool:
-        return bool(self.logged("Preparing"))
-
-    def struck(self) -> int:
-        """How many armed faults have happened."""
-        return len(self.logged("Fault"))
-
-    def logged(self, start: str) -> list[dict[str, Any]]:
-        lines = self.log.read_text().splitlines(keepends=True)
-        records = [json.loads(line) for line in lines if line[0] == "{" and line[-1] == "\n"]
-        return [record for record in records if record["event"].startswith(start)]
-
-    def owned(self) -> set[int]:
-        owned: set[int] = set()
-        for record in self.logged("Ga"):
-            change = owned.update if "Gained" in record["event"] else owned.difference_update
-            change(record["partitions"])
-        return owned
-
-    def stop(self) -> None:
-        """Send SIGTERM, and expect a clean exit."""
-        wait_for(lambda: self.started() or self.popen.poll(), "the worker to start")
-        self.popen.terminate()
-        assert self.popen.wait(120) == 0, self.log.read_text()[-3000:]
-
-    def kill(self) -> None:
-        self.popen.kill()
-        self.popen.communicate()

@@ -1,7 +1,7 @@
 """Runs the `siruos` command with Kafka clients that can bring a fault down on their process.
 
-A line `SIGNAL STEP` on standard input arms a fault. SABOTAGE=fencing or SABOTAGE=replay takes
-that safeguard out of the worker, to show that the fault test notices.
+SABOTAGE=fencing or SABOTAGE=replay takes that safeguard out of the worker, to show that the fault
+trial notices.
 """
 
 import json
@@ -9,7 +9,10 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from siruos_cli.main import main
@@ -87,34 +90,41 @@ class FaultyProducer:
         reach("after-commit")
 
 
-def listen() -> None:
-    for line in open(0, closefd=False):  # noqa: SIM115
-        name, step = line.split()
-        armed[step] = signal.Signals[name]
+def listen(orders: Connection) -> None:
+    with suppress(EOFError):
+        while True:
+            step, fault = orders.recv()
+            armed[step] = fault
+    # Whoever gave the orders has died, so nothing else would end this process.
+    os._exit(1)
 
 
-def commit(transactions: Transactions, parcels: list[Any], *arguments: Any) -> None:
-    if parcels:
-        reach("before-begin")
-    real_commit(transactions, parcels, *arguments)
+def launch(arguments: list[str], env: Mapping[str, str], log: Path, orders: Connection) -> None:
+    """The body of a worker process."""
+    os.environ.update(env)
+    with log.open("ab") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    real_producer, real_commit, real_open = Cluster.producer, Transactions.commit, Recovery.open
 
+    def producer(cluster: Cluster, required: Any = None, defaults: Any = None) -> FaultyProducer:
+        return FaultyProducer(real_producer(cluster, required, defaults), cluster, required or {})
 
-def skip_replay(recovery: Recovery, *arguments: Any) -> Any:
-    partition = real_open(recovery, *arguments)
-    partition.position = partition.checkpoint().offset
-    return partition
+    def commit(transactions: Transactions, parcels: list[Any], *rest: Any) -> None:
+        if parcels:
+            reach("before-begin")
+        real_commit(transactions, parcels, *rest)
 
+    def open_without_replay(*given: Any) -> Any:
+        partition = real_open(*given)
+        partition.position = partition.checkpoint().offset
+        return partition
 
-if __name__ == "__main__":
-    real_producer, real_open = Cluster.producer, Recovery.open
-    real_commit, Transactions.commit = Transactions.commit, commit
-    Cluster.producer = lambda cluster, required=None, defaults=None: FaultyProducer(
-        real_producer(cluster, required, defaults), cluster, required or {}
-    )
+    Cluster.producer, Transactions.commit = producer, commit
     for method in ("upload", "trim", "download"):
         setattr(SnapshotStore, method, around(method, getattr(SnapshotStore, method)))
-    if os.environ.get("SABOTAGE") == "replay":
-        Recovery.open = skip_replay
-    threading.Thread(target=listen, daemon=True).start()
-    sys.argv[0] = "siruos"
+    if env.get("SABOTAGE") == "replay":
+        Recovery.open = open_without_replay
+    threading.Thread(target=listen, args=[orders], daemon=True).start()
+    sys.argv = ["siruos", "worker", *arguments]
     main()

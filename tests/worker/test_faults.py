@@ -55,7 +55,7 @@ def test_a_kill_between_the_offsets_and_the_commit(kafka, topic, launch):
     wait_for(lambda: kafka.committed(topic, topic) == [250], "the first commit")
     victim.arm(signal.SIGKILL, "after-offsets")
     kafka.fill(topic, events(250, 620))
-    assert victim.popen.wait(120) == -signal.SIGKILL
+    assert victim.wait() == -signal.SIGKILL
     successor = kafka.work(topic)
     assert successor.processed == 370
     assert len(kafka.read(f"{topic}.metrics")) == 6
