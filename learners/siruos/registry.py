@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from siruos.learner import Learner
 
 LEARNERS = {
+    "adaptive-siruos": "siruos.models.adaptive:AdaptiveSIRUOS",
     "siruos": "siruos.models.online_siruos:OnlineSIRUOS",
     "arf": "siruos.models.forests:ARF",
     "arfre": "siruos.models.forests:ARFRE",
@@ -30,7 +31,7 @@ WRAPPERS = {
 }
 """Learners that run a model of the user's."""
 
-DEFAULT_LEARNER = "siruos"
+DEFAULT_LEARNER = "adaptive-siruos"
 
 
 def build(spec: str, seed: int) -> tuple[str, "Learner"]:

@@ -25,10 +25,10 @@ def fill_corner(target: Array, source: Array) -> None:
     target[tuple(map(slice, source.shape))] = source
 
 
-def carry(target: Arrays, state: State, but: str = "") -> Arrays:
-    """Fill a tuple's arrays, all but one part, from what `saved` gave for one that is no larger."""
+def carry(target: Arrays, state: State, *skipped: str) -> Arrays:
+    """Fill a tuple's arrays, but for those skipped, from what `saved` gave for one no larger."""
     for name, source in state.items():
-        if name != but:
+        if name not in skipped:
             (carry if isinstance(source, dict) else fill_corner)(getattr(target, name), source)
     return target
 

@@ -67,6 +67,8 @@ class Rule(NamedTuple):
     most_share: float = 1
     reshuffles: float = 0
     """1 if each leaf draws its own fields, and 0 if it keeps its parent's."""
+    evidence: float = 0
+    """If not 0, a leaf splits once that gains this much log likelihood, whatever the bound says."""
     splits: float = 1
     """0 for a lone leaf that always votes by Naive Bayes."""
 

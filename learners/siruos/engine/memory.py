@@ -10,7 +10,7 @@ from siruos.engine.compiler import Array, inline, kernel
 from siruos.engine.forest import is_short, next_seed
 from siruos.engine.grove import Grove
 from siruos.engine.handles import pin
-from siruos.engine.stream import Batch, read_row
+from siruos.engine.stream import Batch, Stream, read_row
 from siruos.engine.trees import learn_trees, score_learners
 from siruos.learner import State
 
@@ -56,13 +56,22 @@ def remember(memory: Memory, ring: int, batch: Batch, row: int, time: int) -> No
         memory.values[ring, place, column] = batch.values[row, column]
 
 
+@inline
+def read_remembered(memory: Memory, ring: int, choice: int, stream: Stream) -> float:
+    """Make one of a ring's rows the row at hand, by a random number. Return its weight."""
+    written, length = memory.written[ring], memory.entries.shape[1]
+    place = (written - 1 - choice % min(written, length)) % length
+    read_row(stream, memory.values[ring], place)
+    return memory.entries[ring, place].weight  # type: ignore[no-any-return]
+
+
 def recall(memory: Memory) -> Batch:
     """The rows of all rings, oldest first."""
     entries = memory.entries.ravel()
     order = _in_order(entries)
     values = memory.values.reshape(len(entries), memory.values.shape[2])[order]
     labels, weights = entries["label"][order], entries["weight"][order].astype(float)
-    return Batch(values, labels, weights, labels, np.empty((0, 0)), labels)
+    return Batch(values, labels, weights, np.empty((0, 0)), labels, np.empty((0, 0), np.int32))
 
 
 @kernel

@@ -116,11 +116,11 @@ def _allocate(
         ["nodes", "blocks", "node_bytes", "block_bytes"]
     ].item()
     if spare is not None:
-        # The row that uses up the allowance may still split and replant every tree, and lanes
-        # may read past the last block.
+        # The row that uses up the allowance may still split and replant every tree, twice if
+        # it brings a replay, and lanes may read past the last block.
         widest = int(np.diff(stream.first_cells).max(initial=1))
-        nodes += max(spare, 0) // node_bytes + len(forest.roots) * (widest + 3)
-        blocks += max(spare, 0) // block_bytes + len(forest.roots) + LANES
+        nodes += max(spare, 0) // node_bytes + 2 * len(forest.roots) * (widest + 3)
+        blocks += max(spare, 0) // block_bytes + 2 * len(forest.roots) + LANES
     pools = {
         name: zeros(getattr(forest, name).dtype, nodes if name in _NODE_POOL else blocks, *shape)
         for name, shape in shapes.items()

@@ -33,13 +33,16 @@ NO_GAIN = -1e9
 """The gain of a field that offers no split with two branches of enough weight."""
 TRACE = 1e-3
 """The weight that an empty branch inherits. A class with no more leaves a leaf pure."""
+_EDGES = 4
+_TRUST = 0.5
+"""What a tree that splits on evidence counts inherited weight as, since it is only an estimate."""
 _ROUNDING = 1e-6
 _MULTIWAY = -1.0
 
 
 @routine
 def try_split(grove: Handle, index: int, tree: int) -> None:
-    """Split a leaf if the Hoeffding bound is sure of its best field, or calls it a tie."""
+    """Split a leaf on enough evidence, or if the Hoeffding bound is sure or calls it a tie."""
     forest, stream, _, _ = unpin(grove)
     leaf, rule = forest.nodes[index], forest.rules[tree]
     classes, observed = 0, 0.0
@@ -47,31 +50,32 @@ def try_split(grove: Handle, index: int, tree: int) -> None:
         tally = forest.tallies[index, label]
         classes += tally.weight > TRACE
         observed += tally.weight - tally.inherited
-    if classes < 2 or observed <= 0:
+    if (leaf.blocks if rule.evidence else classes) < 2 or observed <= 0:
         return
     # "No split" competes with merit 0. Merit is gain plus the entropy that inherited weight adds.
-    best = second = -_inherited_entropy(forest, index, observed)
+    best = second = 0.0 if rule.evidence else -_inherited_entropy(forest, index, observed)
     no_split, slot, test = best, -1, 0.0
     for group in range(len(stream.present)):
         visible = forest.visible[index, group]
         gains = tests = single(NO_GAIN)
         if visible and group < len(stream.overall):
-            gains, tests = _best_thresholds(forest, index, group, 1 / observed, rule.min_branch)
+            gains, tests = _best_thresholds(forest, index, group, 1 / observed, rule)
         for position in range(LANES):
             if not (visible >> position) & 1:
                 continue
             gain, candidate = lane(gains, position), lane(tests, position)
             field = (group - len(stream.overall)) * LANES + position
             if 0 <= field < stream.head[0].categoricals:
-                gain, candidate = _best_partition(
-                    forest, stream, index, field, 1 / observed, rule.min_branch
-                )
+                gain, candidate = _best_partition(forest, stream, index, field, 1 / observed, rule)
             second = max(second, min(best, gain))
             if gain > best:
                 best, slot, test = gain, group * LANES + position, candidate
     spread = math.log2(max(2, forest.tallies.shape[1]))
     bound = spread * math.sqrt(-math.log(rule.delta) / (2 * leaf.weight))
-    if best > no_split + _ROUNDING and ((best - second) / LN2 > bound or bound < rule.tie):
+    sure = (best - second) / LN2 > bound or bound < rule.tie
+    if rule.evidence:
+        sure = best * observed > rule.evidence
+    if sure and best > no_split + _ROUNDING:
         _split(forest, stream, index, tree, slot, test)
 
 
@@ -96,10 +100,25 @@ def _weight_below(gaussians: Record, threshold: Lanes) -> Lanes:
 
 
 @inline
+def _edge(forest: Forest, index: int, group: int, which: int, span: Lanes) -> Lanes:
+    """A threshold just below or just above the range of the leaf's rarest or commonest class."""
+    block, extreme = 0, -np.inf
+    for label in range(forest.tallies.shape[1]):
+        tally = forest.tallies[index, label]
+        rank = (tally.weight - tally.inherited) * (1 if which & 2 else -1)
+        if tally.block and rank > extreme:
+            block, extreme = tally.block, rank
+    gaussians = forest.gaussians[block, group]
+    low, high = load(gaussians.low, 0), load(gaussians.high, 0)
+    margin = (high - low) / (load(gaussians.weight, 0) + 1.0) + span * 1e-4
+    return high + margin if which & 1 else low - margin
+
+
+@inline
 def _best_thresholds(
-    forest: Forest, index: int, group: int, scale: float, min_branch: float
+    forest: Forest, index: int, group: int, scale: float, rule: Record
 ) -> tuple[Lanes, Lanes]:
-    """For eight numeric fields, the best gain among evenly spaced thresholds, and where it is."""
+    """For eight numeric fields, the best gain among the candidate thresholds, and where it is."""
     low, high = single(np.inf), single(-np.inf)
     whole, before = single(0), single(0)
     for label in range(forest.tallies.shape[1]):
@@ -115,8 +134,10 @@ def _best_thresholds(
     best, chosen = single(NO_GAIN), low
     if not to_bits(high > low):
         return best, chosen
-    for step in range(1, THRESHOLDS + 1):
+    for step in range(1, THRESHOLDS + 1 + _EDGES * (rule.evidence > 0)):
         threshold = low + (high - low) * (step / (THRESHOLDS + 1))
+        if step > THRESHOLDS:
+            threshold = _edge(forest, index, group, step - THRESHOLDS - 1, high - low)
         left, gain = single(0), before
         for label in range(forest.tallies.shape[1]):
             block = forest.tallies[index, label].block
@@ -126,14 +147,14 @@ def _best_thresholds(
                 gain += x_log_x(below) + x_log_x(load(gaussians.weight, 0) * scale - below)
                 left += below
         gain -= x_log_x(left) + x_log_x(whole - left)
-        better = (minimum(left, whole - left) > min_branch) & (gain > best) & (high > low)
+        better = (minimum(left, whole - left) > rule.min_branch) & (gain > best) & (high > low)
         best, chosen = where(better, gain, best), where(better, threshold, chosen)
     return best, chosen
 
 
 @inline
 def _best_partition(
-    forest: Forest, stream: Stream, index: int, field: int, scale: float, min_branch: float
+    forest: Forest, stream: Stream, index: int, field: int, scale: float, rule: Record
 ) -> tuple[float, float]:
     """For a categorical field, the best gain, with the code to set apart or else _MULTIWAY."""
     whole = 0.0
@@ -160,14 +181,16 @@ def _best_partition(
                 outside += x_log_x(weight - count)
                 before -= x_log_x(weight)
         multiway += total(inside)
-        heavy += total(where(apart > min_branch, single(1), 0.0))
-        allowed = minimum(apart, whole - apart) > min_branch
+        heavy += total(where(apart > rule.min_branch, single(1), 0.0))
+        allowed = minimum(apart, whole - apart) > rule.min_branch
         gains = where(allowed, before + inside + outside, NO_GAIN)
         if to_bits(gains > best):
             for position in range(LANES):
                 if lane(gains, position) > best:
                     best, code = lane(gains, position), first + position
     multiway += lane(before, 0)
+    if rule.evidence:
+        multiway -= (heavy - 2) * scale  # Akaike's penalty: one nat for each further branch.
     if heavy >= 2 and multiway > best + _ROUNDING:
         return multiway, _MULTIWAY
     return best, float(code)
@@ -210,6 +233,7 @@ def _split(forest: Forest, stream: Stream, index: int, tree: int, slot: int, tes
         for label in range(classes):
             block = forest.tallies[index, label].block
             part = _branch_weight(forest, stream, split, block, branch) if block else 0.0
+            part *= _TRUST if forest.rules[tree].evidence else 1.0
             forest.tallies[child, label].weight = part
             weight += part
         for label in range(classes):

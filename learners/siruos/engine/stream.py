@@ -50,9 +50,9 @@ class Batch(NamedTuple):
     values: Array
     labels: Array
     weights: Array
-    lags: Array
     probabilities: Array
     decisions: Array
+    reasons: Array
 
 
 class Stream(NamedTuple):
@@ -120,7 +120,7 @@ def stream_state(stream: Stream) -> State:
 
 def restore_stream(stream: Stream, state: State) -> None:
     """Continue from the state of a stream with the same or a smaller layout."""
-    carry(stream, state, but="head")
+    carry(stream, state, "head")
     stream.head[["learned", "weight"]] = state["head"][["learned", "weight"]]
 
 

@@ -54,6 +54,10 @@ class CompiledLearner(Classifier):
     `_advance`, which calls that kernel.
     """
 
+    _reason_count = 0
+    _fixed_bytes = 0
+    """The size of all arrays but the pools."""
+
     def __init__(
         self, rules: list[Rule], memory_mb: float, seed: int | None, planted: int | None = None
     ) -> None:
@@ -88,12 +92,14 @@ class CompiledLearner(Classifier):
             rows.values,
             rows.labels,
             np.ones(count) if rows.weights is None else rows.weights,
-            np.zeros(count, np.int32) if rows.lags is None else rows.lags,
             np.zeros((count, classes)),
             np.empty(count, np.int32),
+            np.empty((count, self._reason_count), np.int32),
         )
+        batch.reasons.fill(-1)
         self._run_through(self._advance, batch)
-        return Scores(batch.probabilities, batch.decisions)
+        reasons = batch.reasons if self._reason_count else None
+        return Scores(batch.probabilities, batch.decisions, reasons)
 
     def _run_through(self, advance: Callable[[Batch, int], int], batch: Batch) -> None:
         """Call a kernel until it has done the whole batch, tidying the pools in between."""
@@ -118,9 +124,6 @@ class CompiledLearner(Classifier):
         self._policy = self._make_policy(old, state)
         self._fixed_bytes = _array_bytes((self._grove[1:], self._policy))
         self._grove = tidy_grove(self._grove, self._budget)
-
-    _fixed_bytes = 0
-    """The size of all arrays but the pools, at the last change of layout."""
 
     @property
     def _budget(self) -> int:

@@ -185,7 +185,7 @@ class ROSE(CompiledLearner):
             adwins=make_adwins(4 * self.trees),
             recent=make_memory(classes, kept, columns, state.get("recent")),
         )
-        return carry(policy, state, but="recent")
+        return carry(policy, state, "recent")
 
     def _advance(self, batch: Batch, start: int) -> int:
         row = _advance(batch, start, self._grove, self._policy)

@@ -1,0 +1,301 @@
+"""AdaptiveSIRUOS: stacking for rare classes that drift. docs/adaptive.md gives the reasons.
+
+The members are the steady trees, then the young trees, then one Naive Bayes.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siruos.engine import decisions
+from siruos.engine.adwin import Adwins, clear_adwin, error_rose, make_adwins
+from siruos.engine.arrays import carry, zeros
+from siruos.engine.chance import draw_poissons, mix, poisson_table
+from siruos.engine.compiler import Array, inline, kernel
+from siruos.engine.decisions import Decider, choose, commonest, count_decision, make_decider
+from siruos.engine.forest import NAIVE_BAYES, Rule, is_short, plant
+from siruos.engine.functions import log
+from siruos.engine.grove import Grove
+from siruos.engine.handles import Handle, pin, unpin
+from siruos.engine.lanes import LANES, double, load, maximum, minimum, padded, single, store
+from siruos.engine.memory import Memory, make_memory, read_remembered, remember
+from siruos.engine.neighbours import (
+    BLOCK,
+    Neighbours,
+    add_neighbour,
+    make_neighbours,
+    measure_distances,
+)
+from siruos.engine.reasons import credit_path, name_strongest
+from siruos.engine.stacker import Stacker, learn_stack, make_stacker, stack
+from siruos.engine.stream import Batch, note_row, read_row
+from siruos.engine.trees import learn_trees, score_learners, score_trees
+from siruos.engine.votes import NEVER, Votes
+from siruos.errors import SiruosError
+from siruos.learner import NO_CLASS, Layout, State
+from siruos.models.base import CompiledLearner, check, check_choice
+
+_AIMS = {"f1": decisions.MACRO_F1, "balanced-accuracy": decisions.BALANCED_ACCURACY}
+_SMOOTHING = 0.3
+"""The weight that each class is given in a leaf before its share is taken."""
+_DRIFT = 1e-4
+_SHORTEST_LIFE, _LONGEST_LIFE = 1_000, 400_000
+_REPLAY_EVERY = 4
+_MOST_OWED = 1_000
+_REMEMBERED_ROWS, _NEIGHBOUR_ROWS = 4096, 1024
+"""Rare rows per class, and neighbours over all classes, unless the memory budget allows fewer."""
+_IMPORTANCE_DECAY = 0.999
+_REASONS = 3
+
+_ROLE = np.dtype([("life", "i8"), ("watched", "i4"), ("replayed", "i4")])
+
+
+class _Policy(NamedTuple):
+    replays: float
+    roles: Array
+    """Per member: the rows it lives for (or 0), and whether drift resets it and replays teach it."""
+    poissons: Array
+    stacker: Stacker
+    decider: Decider
+    adwins: Adwins
+    owed: Array
+    """Per class, the replays that its rows have earned."""
+    importances: Array
+    rare_rows: Memory
+    neighbours: Neighbours
+    inputs: Array
+    credits: Array
+
+
+@inline
+def _gather_inputs(votes: Votes, policy: _Policy) -> None:
+    """Per class: each member's log share, each member's likelihood, and two nearness scores."""
+    classes, width = votes.priors.shape
+    for first in range(0, width, LANES):
+        mass, best = single(_SMOOTHING * classes), double(NEVER / 2)
+        for label in range(classes):
+            mass += load(votes.priors, (label, first))
+            best = maximum(load(votes.likelihoods, (label, first)), best)
+        for label in range(classes):
+            share = (load(votes.priors, (label, first)) + _SMOOTHING) / mass
+            store(policy.inputs, (label, first), log(share))
+            # Naive Bayes is far too sure of itself, so its log ratios are taken on a log scale.
+            behind = minimum(single(best - load(votes.likelihoods, (label, first))), 20.0)
+            store(policy.inputs, (label, width + first), 0.0 - log(1.0 + behind))
+    for label, distance in enumerate(policy.neighbours.distances):
+        policy.inputs[label, 2 * width] = -math.log(distance + 1e-3)
+        policy.inputs[label, 2 * width + 1] = -math.sqrt(distance)
+
+
+@inline
+def _renew_trees(trees: Handle, adwins: Handle, policy: _Policy, label: int) -> None:
+    """Start a tree anew when its life is over, or when it is watched and its errors rise."""
+    forest, stream, votes, _ = unpin(trees)
+    for tree, role in enumerate(policy.roles):
+        if role.life and stream.head[0].learned % role.life == 0:
+            plant(forest, stream, tree)
+        elif role.watched and error_rose(adwins, tree, votes.chosen[tree] != label, _DRIFT):
+            plant(forest, stream, tree)
+            clear_adwin(adwins, tree)
+            forest.head[0].drifts += 1
+
+
+@inline
+def _replay(trees: Handle, policy: _Policy) -> None:
+    """Teach a remembered row of the class that is owed most to the trees that take replays."""
+    forest, stream, votes, _ = unpin(trees)
+    key, learned, label = forest.head[0].seed, stream.head[0].learned, 0
+    for other, owed in enumerate(policy.owed):
+        if owed > policy.owed[label]:
+            label = other
+    if policy.owed[label] >= 1:
+        policy.owed[label] -= 1
+        weight = read_remembered(policy.rare_rows, label, mix(key + 1, learned), stream)
+        draw_poissons(policy.poissons, key, -learned, votes.weights)
+        for tree, role in enumerate(policy.roles):
+            votes.weights[tree] *= weight * role.replayed
+        score_learners(trees, 0, len(policy.roles))
+        learn_trees(trees, 0, len(policy.roles), label)
+
+
+@kernel
+def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
+    forest, stream, votes, _ = grove
+    trees, adwins, members = pin(grove), pin(policy.adwins), len(policy.roles)
+    stacker, decider = policy.stacker, policy.decider
+    for row in range(start, len(batch.labels)):
+        if is_short(forest):
+            return row
+        read_row(stream, batch.values, row)
+        score_trees(trees, 0, members)
+        measure_distances(policy.neighbours, stream, batch.values[row])
+        _gather_inputs(votes, policy)
+        probabilities = batch.probabilities[row]
+        stack(stacker, policy.inputs, stream.class_weights, probabilities)
+        decision = batch.decisions[row] = choose(decider, probabilities)
+        common = commonest(decider)
+        if batch.reasons.shape[1] and decision not in (NO_CLASS, common):
+            for tree in range(members):
+                say = max(stacker.weights[tree], 0.01)
+                credit_path(forest, stream, tree, decision, say, policy.credits)
+            name_strongest(policy.credits, batch.reasons[row])
+
+        label, weight = int(batch.labels[row]), batch.weights[row]
+        if label == NO_CLASS:
+            continue
+        if stream.class_weights[label]:
+            learn_stack(stacker, policy.inputs, probabilities, label, weight)
+        count_decision(decider, decision, label, weight)
+        note_row(stream, label, weight)
+        add_neighbour(policy.neighbours, batch.values[row], label)
+        learned = stream.head[0].learned
+        if label != common:
+            for column in range(len(policy.importances)):
+                policy.importances[column] = policy.importances[column] * _IMPORTANCE_DECAY + 1e-30
+            credit_path(forest, stream, mix(0, learned) % members, label, 1.0, policy.importances)
+            # A class earns replays by how far it is below half the size of the commonest.
+            rarity = max(1 - 2 * decider.truths[label] / decider.truths[common], 0.0)
+            policy.owed[label] = min(policy.owed[label] + policy.replays * rarity, _MOST_OWED)
+            remember(policy.rare_rows, label, batch, row, learned)
+        draw_poissons(policy.poissons, forest.head[0].seed, learned, votes.weights)
+        votes.weights[members - 1] = 1
+        for tree in range(members):
+            votes.weights[tree] *= weight
+        learn_trees(trees, 0, members, label)
+        _renew_trees(trees, adwins, policy, label)
+        if learned % _REPLAY_EVERY == 0:
+            _replay(trees, policy)
+    return len(batch.labels)
+
+
+class AdaptiveSIRUOS(CompiledLearner):
+    """Trees of many ages, Naive Bayes and nearest neighbours, stacked into calibrated probabilities.
+
+    Parameters
+    ----------
+    decision
+        What the predicted class is chosen for: the best macro `f1` or `balanced-accuracy`.
+    cost_ratio
+        Choose instead for the least cost, where a missed rare event costs this many false alarms.
+    alert_share
+        Choose instead to predict a rare class for this share of events, the likeliest ones.
+    reasons
+        Whether a prediction of a rare class names the fields that drove it.
+    trees
+        The number of steady trees, from eager to cautious.
+    young_trees
+        The number of trees that start anew at fixed ages, from 1,000 to 400,000 rows.
+    evidence
+        The log likelihood that a split must gain in the most eager tree. The most cautious one
+        asks for five times as much.
+    replays
+        How many times a rare row may be taught again.
+    neighbours
+        The recent rows of each class that a row is compared with.
+    drift
+        Whether every other steady tree starts anew when its errors rise.
+    memory_mb
+        The memory budget.
+    seed
+        Makes the run repeatable.
+
+    Examples
+    --------
+    >>> model = AdaptiveSIRUOS(seed=1)
+    >>> for amount in range(1000):
+    ...     model.learn_one({"amount": amount % 100}, amount % 100 > 94)
+    >>> model.predict_one({"amount": 98})
+    True
+    """
+
+    def __init__(
+        self,
+        decision: Literal["f1", "balanced-accuracy"] = "f1",
+        cost_ratio: float | None = None,
+        alert_share: float | None = None,
+        reasons: bool = False,
+        trees: int = 9,
+        young_trees: int = 6,
+        evidence: float = 4,
+        replays: float = 100,
+        neighbours: int = 128,
+        drift: bool = True,
+        memory_mb: float = 128,
+        seed: int | None = None,
+    ) -> None:
+        check("trees", trees, 1, 100)
+        check("young_trees", young_trees, 0, 100)
+        check("evidence", evidence, 0.1, 1000)
+        check("replays", replays, 0, _MOST_OWED)
+        check("neighbours", neighbours, 0, _NEIGHBOUR_ROWS)
+        self._aim = _aim(decision, cost_ratio, alert_share)
+        self._roles, rules = _members(trees, young_trees, evidence, drift)
+        super().__init__(rules, memory_mb, seed)
+        self.decision, self.cost_ratio, self.alert_share = decision, cost_ratio, alert_share
+        self.trees, self.young_trees, self.evidence = trees, young_trees, evidence
+        self.replays, self.neighbours, self.drift = replays, neighbours, drift
+        self.reasons, self._reason_count = reasons, _REASONS * reasons
+
+    def importances(self) -> NDArray[np.float64] | None:
+        """Each column's share of the credit for recent rare rows, once a tree has split."""
+        if self._policy is None:
+            return None
+        credits: NDArray[np.float64] = self._policy.importances.clip(0)
+        return credits / credits.sum() if credits.sum() > 1e-9 else None
+
+    def _make_policy(self, old: Layout, state: State) -> _Policy:
+        classes, columns = self._layout.classes, len(self._layout.categories)
+        members, width = len(self._roles), padded(len(self._roles))
+        weights = np.repeat([1 / members, 0.5 / members, 0], [width, width, LANES])
+        affordable = int(self.memory_mb * 2**20 / 16 / (8 * max(classes, 2) * (columns + 2)))
+        near = min(self.neighbours, _NEIGHBOUR_ROWS // max(classes, 1), affordable + 1)
+        remembered = max(min(_REMEMBERED_ROWS, affordable), 1)
+        policy = _Policy(
+            replays=float(self.replays),
+            roles=self._roles,
+            poissons=poisson_table(np.ones(members)),
+            stacker=make_stacker(weights, classes),
+            decider=make_decider(*self._aim, classes),
+            adwins=make_adwins(members),
+            owed=zeros("f8", classes),
+            importances=zeros("f8", columns),
+            rare_rows=make_memory(classes, remembered, columns, state.get("rare_rows")),
+            neighbours=make_neighbours(
+                classes, columns, -(-near // BLOCK) * BLOCK, state.get("neighbours")
+            ),
+            inputs=zeros("f4", classes, len(weights)),
+            credits=zeros("f8", columns),
+        )
+        return carry(policy, state, "rare_rows", "neighbours")
+
+    def _advance(self, batch: Batch, start: int) -> int:
+        return _advance(batch, start, self._grove, self._policy)
+
+
+def _aim(decision: str, cost_ratio: float | None, alert_share: float | None) -> tuple[int, float]:
+    check_choice("decision", decision, _AIMS)
+    if (decision != "f1") + (cost_ratio is not None) + (alert_share is not None) > 1:
+        raise SiruosError("Give only one of the settings decision, cost_ratio and alert_share.")
+    if cost_ratio is not None:
+        check("cost_ratio", cost_ratio, 1e-6, 1e9)
+        return decisions.COST, cost_ratio
+    if alert_share is not None:
+        check("alert_share", alert_share, 1e-6, 0.5)
+        return decisions.BUDGET, alert_share
+    return _AIMS[decision], 0
+
+
+def _members(steady: int, young: int, evidence: float, drift: bool) -> tuple[Array, list[Rule]]:
+    """Each member's role and rule. Replayed rows repeat their evidence, so they must bring more."""
+    members = []
+    for tree, needed in enumerate(np.geomspace(evidence, 5 * evidence, steady)):
+        replayed = tree % 2 == 1 and tree < steady / 2
+        members.append(((0, drift and tree % 2 == 0, replayed), 50, needed * (1 + 1.5 * replayed)))
+    # Lives are odd and unrelated, so that trees do not start anew together.
+    for life in np.geomspace(_SHORTEST_LIFE, _LONGEST_LIFE, young):
+        members.append(((int(life) | 1, False, True), 25, 2.5 * evidence))
+    roles = np.array([role for role, _, _ in members] + [(0, False, False)], _ROLE)
+    rules = [Rule(grace, min_branch=1e-4, evidence=needed) for _, grace, needed in members]
+    return roles, [*rules, NAIVE_BAYES]
