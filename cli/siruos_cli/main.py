@@ -1,6 +1,7 @@
 """The `siruos` command: finds subcommands, and turns users' mistakes into short errors."""
 
 import importlib
+import io
 import sys
 from typing import Annotated, Any
 
@@ -90,6 +91,8 @@ def _explain(error: Exception) -> str | None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
         build(asked or COMMANDS).main(prog_name="siruos")

@@ -84,11 +84,10 @@ def lines(summary: Summary) -> Iterator[str]:
     for learner in summary.learners:
         if learner.scores["rows"]:
             f1, g_mean, precision, recall = _figures(learner.scores)
-            yield safe(
-                f"{clock} {learner.name}: macro F1 {f1}, G-mean {g_mean}, "
-                f"class {learner.scores['rare_class']} precision {precision} and recall {recall}, "
-                f"{_count(learner.drifts, 'drift')}"
-            )
+            parts = [f"macro F1 {f1}", f"G-mean {g_mean}", _count(learner.drifts, "drift")]
+            if rare := _rare_class(learner.scores):
+                parts.insert(2, f"class {rare['label']} precision {precision} and recall {recall}")
+            yield safe(f"{clock} {learner.name}: {', '.join(parts)}")
     for warning in summary.warnings:
         yield safe(f"{clock} {warning}")
 
@@ -119,8 +118,8 @@ def _scope(summary: Summary) -> str:
     if summary.baseline is None:
         return "Scores appear when the first window of labels closes."
     rows, rare = summary.baseline["rows"], _rare_class(summary.baseline)
-    if len(summary.baseline["per_class"]) < 2 or not rare:
-        return f"Over {rows:,} labels, all of one class."
+    if not rare:
+        return f"Over {_count(rows, 'label')}, all of one class."
     which = f"{rare['label']} ({100 * rare['support'] / rows:.3g}% of them)"
     return f"Over {rows:,} labels. Precision and recall are for class {which}."
 

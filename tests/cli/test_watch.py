@@ -93,7 +93,7 @@ def application(cluster, topic):
     topics = Topics(topic)
     admin = cluster.connect()
     for made in admin.create_topics(
-        [NewTopic(topics.metrics, 2), NewTopic(topics.status, 1)]
+        [NewTopic(topics.metrics, 2), NewTopic(topics.status, 1), NewTopic(topics.snapshots, 3)]
     ).values():
         made.result()
     producer = cluster.producer({"transactional.id": topic})
@@ -117,7 +117,9 @@ def test_watch_once_reads_what_is_committed(siruos, broker, application):
     summary = json.loads(result.stdout)
     assert (summary["counts"]["events"], summary["counts"]["lag"]) == (200, 8)
     assert summary["learners"][0]["scores"]["rows"] == 200
-    assert "unreadable: 1" in summary["warnings"][-1]
+    silent, unreadable = summary["warnings"]
+    assert silent.startswith("No worker reports on") and silent.endswith("2")
+    assert unreadable.endswith("unreadable: 1")
 
 
 def test_off_a_terminal_watch_prints_plain_lines_until_interrupted(broker, application):

@@ -72,7 +72,10 @@ class Overview:
         self._windows = windows
         self._histories: dict[str, _History] = defaultdict(_History)
         self._statuses: dict[int, Status] = {}
+        self.partitions = 0
+        """How many there should be, if that is known."""
         self.unreadable = 0
+        self.connected = True
 
     def add_status(self, status: Status) -> None:
         self._statuses[status.partition] = status
@@ -106,13 +109,16 @@ class Overview:
             size = sum(status.model_bytes.get(name, 0) for status in statuses)
             trend = _trend(_latest(history.by_time))
             learners.append(LearnerSummary(name, pooled.tally.scores(), trend, pooled.drifts, size))
-        warnings = _warnings(statuses, heard)
+        partitions = max(self.partitions, len(statuses))
+        warnings = _warnings(partitions, heard)
+        if not self.connected:
+            warnings = ["Kafka does not answer, so these figures may be old."]
         if self.unreadable:
             warnings.append(f"Metrics or status messages that were unreadable: {self.unreadable}")
         return Summary(
             counts={name: sum(getattr(status, name) for status in statuses) for name in COUNTS},
             events_per_second=sum(status.events_per_second for status in heard),
-            partitions=len(statuses),
+            partitions=partitions,
             workers=len({status.worker for status in heard}),
             learners=learners,
             baseline=baseline.scores() if baseline.rows else None,
@@ -138,15 +144,16 @@ def _trend(windows: list[_Window]) -> list[float | None]:
     return [sum((w.tally for w in windows[a:b]), Tally()).scores()["macro_f1"] for a, b in cuts]
 
 
-def _warnings(statuses: list[Status], heard: list[Status]) -> list[str]:
-    partitions = defaultdict(list)
-    for status in statuses:
-        if status not in heard:
-            partitions["No worker reports on"].append(str(status.partition))
-        elif status.state != "running":
-            partitions[status.state.capitalize() + ":"].append(str(status.partition))
-    states = [
+def _warnings(partitions: int, heard: list[Status]) -> list[str]:
+    states = {status.partition: status.state for status in heard}
+    troubled = defaultdict(list)
+    for number in range(partitions):
+        if number not in states:
+            troubled["No worker reports on"].append(str(number))
+        elif states[number] != "running":
+            troubled[states[number].capitalize() + ":"].append(str(number))
+    lines = [
         f"{what} partition{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
-        for what, numbers in partitions.items()
+        for what, numbers in troubled.items()
     ]
-    return states + list(dict.fromkeys(hint for status in heard for hint in status.hints))
+    return lines + list(dict.fromkeys(hint for status in heard for hint in status.hints))

@@ -4,7 +4,7 @@ import time
 from typing import Self
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaError, Message, TopicPartition
 
 from siruos.errors import SiruosError
 from siruos_schemas.clients import Cluster
@@ -27,6 +27,8 @@ class OverviewFeed:
                 "enable.auto.commit": False,
                 "enable.partition.eof": True,
                 "isolation.level": "read_committed",
+                "allow.auto.create.topics": False,
+                "error_cb": self._on_error,
             },
             {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 100, "log_level": 2},
         )
@@ -35,6 +37,11 @@ class OverviewFeed:
     def __enter__(self) -> Self:
         tails = [*self._tails(self._topics.metrics), *self._tails(self._topics.status)]
         self._consumer.assign(tails)
+        # A partition that has long been without a worker has no status near the end. The snapshot
+        # topic has as many partitions as the input, and none if this user may not describe it.
+        snapshots = self._topics.snapshots
+        found = self._consumer.list_topics(snapshots, TIMEOUT_SECONDS).topics[snapshots]
+        self._overview.partitions = len(found.partitions)
         self._behind = {(tail.topic, tail.partition) for tail in tails}
         return self
 
@@ -62,20 +69,25 @@ class OverviewFeed:
                 "exist. Give the worker's --name, which is its --topic unless you chose another."
             )
         if found.error:
-            raise KafkaException(found.error)
+            raise _refusal(topic, found.error)
         tails = [TopicPartition(topic, partition) for partition in found.partitions]
         for tail in tails:
             low, high = self._consumer.get_watermark_offsets(tail, TIMEOUT_SECONDS)
             tail.offset = max(low, high - TAIL_OFFSETS)
         return tails
 
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            self._overview.connected = False
+
     def _take(self, message: Message) -> None:
         if error := message.error():
             if error.code() == KafkaError._PARTITION_EOF:
                 self._behind.discard((message.topic(), message.partition()))
             elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise KafkaException(error)
+                raise _refusal(message.topic(), error)
             return
+        self._overview.connected = True
         value = message.value() or b""
         try:
             if message.topic() == self._topics.status:
@@ -85,3 +97,7 @@ class OverviewFeed:
                 self._overview.add_metrics(metrics, message.timestamp()[1])
         except (msgspec.DecodeError, ValueError, IndexError):
             self._overview.unreadable += 1
+
+
+def _refusal(topic: str | None, error: KafkaError) -> SiruosError:
+    return SiruosError(f"Cannot read the topic {topic}. Kafka answered {error.name()}.")
