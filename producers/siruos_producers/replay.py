@@ -2,40 +2,26 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any
 
-import msgspec
-import pyarrow as pa
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from siruos.errors import SiruosError
+from siruos_producers.events import encode
 from siruos_producers.source import Source
 
 PRODUCER_REQUIRED = {"enable.idempotence": True, "delivery.report.only.error": True}
 """Retries must neither repeat nor reorder events."""
-PRODUCER_DEFAULTS = {"linger.ms": 20, "compression.type": "lz4", "message.timeout.ms": 30_000}
+PRODUCER_DEFAULTS = {"linger.ms": 5, "compression.type": "lz4", "message.timeout.ms": 30_000}
 
-_SLICES_PER_SECOND = 50
+_SLICES_PER_SECOND = 200
 _ADMIN_SECONDS = 10
 
-_encode = msgspec.json.Encoder().encode
 _Outgoing = tuple[str, int, bytes]
 """A topic, an event's id and a message."""
-
-
-class _Event(msgspec.Struct, gc=False):
-    id: int
-    features: Any
-    label: Any = msgspec.UNSET
-
-
-class _Label(msgspec.Struct, gc=False):
-    id: int
-    label: Any
 
 
 def replay(
@@ -60,17 +46,17 @@ def replay(
     late = _LateLabels(label_topic or topic, label_delay) if label_delay or label_topic else None
     step = min(step, max(1, int(rate / _SLICES_PER_SECOND))) if rate else step
     sent, started = 0, 0.0
-    for features, labels in _slices(source, step):
+    for ids, events, labels in encode(source, labels_apart=late is not None):
         started = started or time.monotonic()
-        if rate:
-            time.sleep(max(0, started + sent / rate - time.monotonic()))
-        ids = range(sent, sent + len(labels))
-        events = map(_Event, ids, features) if late else map(_Event, ids, features, labels)
-        messages = zip(repeat(topic), ids, map(_encode, events))
-        sender.send(late.among(messages, labels) if late else messages)
-        sent = ids.stop
-        if pace:
-            pace(sent)
+        for start in range(0, len(ids), step):
+            if rate:
+                time.sleep(max(0, started + sent / rate - time.monotonic()))
+            part = slice(start, start + step)
+            messages = zip(repeat(topic), ids[part], events[part])
+            sender.send(late.among(messages, labels[part]) if late else messages)
+            sent = ids[part].stop
+            if pace:
+                pace(sent)
     if late:
         sender.send(late.due(sent))
     sender.finish()
@@ -95,49 +81,28 @@ def ensure_topic(admin: AdminClient, topic: str, partitions: int | None) -> None
         )
 
 
-def _slices(source: Source, step: int) -> Iterator[tuple[Iterable[Any], list[Any]]]:
-    """The features and labels of up to `step` rows at a time."""
-    row = None
-    for batch in source:
-        batch = batch.drop_columns([each.name for each in batch.schema if each.type == pa.null()])
-        if batch.num_columns == 1:
-            raise SiruosError("--ignore leaves no feature to send.")
-        row = row or _row_type(batch.schema.names[:-1])
-        for start in range(0, len(batch), step):
-            *features, labels = map(pa.Array.to_pylist, batch.slice(start, step).columns)
-            yield map(row, *features), labels
-
-
-def _row_type(names: list[str]) -> Callable[..., Any]:
-    """Structs are several times as quick to build as dictionaries, but refuse some names."""
-    fields = {f"field{index}": name for index, name in enumerate(names)}
-    try:
-        return msgspec.defstruct("Features", list(fields), rename=fields, gc=False)
-    except ValueError:
-        return lambda *values: dict(zip(names, values, strict=True))
-
-
 class _LateLabels:
     """Labels that are held back until their turn."""
 
     def __init__(self, topic: str, delay: int) -> None:
         self._topic = topic
         self._delay = delay
-        self._waiting: deque[tuple[int, Any]] = deque()
+        self._waiting: deque[_Outgoing] = deque()
 
-    def among(self, events: Iterable[_Outgoing], labels: list[Any]) -> Iterator[_Outgoing]:
+    def among(
+        self, events: Iterable[_Outgoing], labels: Sequence[bytes | None]
+    ) -> Iterator[_Outgoing]:
         """The events, each followed by the label that has become due."""
         for event, label in zip(events, labels, strict=True):
             yield event
             if label is not None:
-                self._waiting.append((event[1], label))
+                self._waiting.append((self._topic, event[1], label))
             yield from self.due(event[1] - self._delay)
 
     def due(self, last: int) -> Iterator[_Outgoing]:
         """The labels of the events up to the one with that id."""
-        while self._waiting and self._waiting[0][0] <= last:
-            number, label = self._waiting.popleft()
-            yield self._topic, number, _encode(_Label(number, label))
+        while self._waiting and self._waiting[0][1] <= last:
+            yield self._waiting.popleft()
 
 
 class _Sender:

@@ -1,11 +1,13 @@
 import json
 import time
 
+import pyarrow as pa
 import pytest
 from confluent_kafka import KafkaError, TopicPartition
 
 from siruos.errors import SiruosError
-from siruos_producers import open_source
+from siruos_producers import Source, open_source
+from siruos_producers.events import encode
 from siruos_producers.replay import PRODUCER_REQUIRED, ensure_topic, replay
 from siruos_schemas.clients import Cluster
 from tests.brokers.apache import free_port
@@ -84,7 +86,7 @@ def test_a_full_queue_loses_nothing(send, cluster, topic):
 def test_the_rate_holds_events_back_and_the_hook_sees_them_go(send):
     calls = []
     send(open_source("sea", limit=300), rate=1000, pace=lambda n: calls.append((n, time.time())))
-    assert [sent for sent, _ in calls] == list(range(20, 301, 20))
+    assert [sent for sent, _ in calls] == list(range(5, 301, 5))
     assert calls[-1][1] - calls[0][1] > 0.1
 
 
@@ -112,3 +114,24 @@ def test_replay_fails_when_nothing_confirms_its_messages():
     producer = nowhere.producer(PRODUCER_REQUIRED, {"message.timeout.ms": 200})
     with pytest.raises(SiruosError, match=r"did not take a message.*timed out"):
         replay(open_source("sea", limit=10), producer, "events")
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_every_type_of_value_survives_encoding(apart):
+    columns = {
+        "float": [0.1, -1e-300, None],
+        "int": [None, 2**62, -1],
+        "flag": [True, None, False],
+        "text": ['é,"\n', None, ""],
+        "list": [[1.5], None, []],
+        "y": ["a", None, "b"],
+    }
+    batch = pa.record_batch({name: values * 2 for name, values in columns.items()})[2:]
+    [encoded] = encode(Source(lambda: iter([batch]), "y"), labels_apart=apart)
+    for number, row in enumerate(batch.to_pylist()):
+        label = {"id": number, "label": row.pop("y")}
+        event = {"id": number, "features": row}
+        assert json.loads(encoded.events[number]) == (event if apart else event | label)
+        if apart:
+            sent = encoded.labels[number]
+            assert (sent and json.loads(sent)) == (label["label"] and label)
