@@ -39,8 +39,8 @@ class Rows:
     """The class to learn once the row is scored. A row with NO_CLASS leaves a learner as it was."""
     weights: NDArray[np.float64] | None = None
     """Positive weights to learn with, or None for 1."""
-    lags: NDArray[np.int32] | None = None
-    """For a late label, how many rows were learned since its event was scored. None is 0."""
+    late: NDArray[np.bool_] | None = None
+    """The rows that were scored earlier and come again with their label. None means no row."""
 
 
 class Scores(NamedTuple):

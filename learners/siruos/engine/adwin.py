@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from siruos.engine.arrays import zeros
-from siruos.engine.compiler import Array, inline, routine
+from siruos.engine.compiler import Array, inline, routine, signed, unsigned
 from siruos.engine.handles import Handle, unpin
 
 CLOCK = 32
@@ -66,9 +66,9 @@ def error_rate(adwins: Handle, detector: int) -> float:
 def error_rose(adwins: Handle, detector: int, error: bool, delta: float) -> bool:
     """Add an input, and say whether that cut the window to one with a higher mean."""
     window = unpin(adwins).windows[detector]
-    window.waiting_bits |= np.uint32(error) << window.waiting
+    window.waiting_bits |= unsigned(error) << window.waiting
     window.waiting += 1
-    return window.waiting == CLOCK and _check(adwins, np.int64(detector), delta)  # type: ignore[no-any-return]
+    return window.waiting == CLOCK and _check(adwins, signed(detector), delta)  # type: ignore[no-any-return]
 
 
 @routine
@@ -94,7 +94,7 @@ def _absorb(adwins: Adwins, detector: int) -> None:
     window.waiting_bits = window.waiting = 0
     arriving, level = CLOCK, 0
     while arriving:
-        size = np.int64(adwins.sizes[detector, level])
+        size = signed(adwins.sizes[detector, level])
         first = _BUCKETS - size
         for position in range(size):
             queue[first + position] = adwins.buckets[detector, level, position]
@@ -123,7 +123,7 @@ def _has_cut(adwins: Adwins, detector: int, delta: float) -> bool:
     confidence = math.log(2 * math.log(width) / delta)
     spread = 2 * confidence * errors / width * (1 - errors / width)
     older, older_errors, found = 0.0, 0.0, False
-    for level in range(np.int64(window.levels) - 1, -1, -1):
+    for level in range(signed(window.levels) - 1, -1, -1):
         for position in range(adwins.sizes[detector, level]):
             older += 1 << level
             older_errors += adwins.buckets[detector, level, position]
@@ -141,7 +141,7 @@ def _has_cut(adwins: Adwins, detector: int, delta: float) -> bool:
 @inline
 def _drop_oldest(adwins: Adwins, detector: int) -> None:
     window = adwins.windows[detector]
-    level = np.int64(window.levels) - 1
+    level = signed(window.levels) - 1
     window.width -= 1 << level
     window.errors -= adwins.buckets[detector, level, 0]
     for position in range(_BUCKETS - 1):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from siruos.engine.compiler import Array, inline
+from siruos.engine.compiler import Array, inline, signed
 from siruos.engine.lanes import LANES, load, padded, single, store, where
 
 _TAIL = 2.0**-24
@@ -15,7 +15,7 @@ def mix(key: int, counter: int) -> int:
     state = (state + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(state >> np.uint64(32))  # type: ignore[return-value]
+    return signed(state >> np.uint64(32))
 
 
 @inline

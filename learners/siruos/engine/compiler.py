@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import intrinsic
 
 Array = Any
 """A numpy array, as a kernel sees it."""
 Record = Any
 """One element of a structured array. Assigning to its fields writes to the array."""
+
+unsigned: Callable[[Any], Any] = np.uint32
+"""Casts an index, so that numba does not check it for being negative."""
+signed: Callable[[Any], Any] = np.int64
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

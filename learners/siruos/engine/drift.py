@@ -1,9 +1,7 @@
 """Two ways to replace trees whose errors rise. Both read the votes cast after learning."""
 
-import numpy as np
-
 from siruos.engine.adwin import clear_adwin, error_rate, error_rose
-from siruos.engine.compiler import inline
+from siruos.engine.compiler import inline, unsigned
 from siruos.engine.forest import plant
 from siruos.engine.handles import Handle, unpin
 
@@ -40,7 +38,7 @@ def watch_tree(
     detector has its number, and its drift detector that of its background tree.
     """
     forest, stream, votes, _ = unpin(grove)
-    background = np.uint32(tree + (len(forest.roots) >> 1))
+    background = unsigned(tree + (len(forest.roots) >> 1))
     error, events = votes.chosen[tree] != label, 0
     if error_rose(adwins, tree, error, warning):
         plant(forest, stream, background)

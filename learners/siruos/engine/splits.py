@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from siruos.engine.compiler import Record, inline, routine
+from siruos.engine.compiler import Record, inline, routine, signed
 from siruos.engine.forest import Forest, next_seed, take_leaf
 from siruos.engine.functions import LN2, TINY, normal_cdf, x_log_x
 from siruos.engine.handles import Handle, unpin
@@ -199,7 +199,7 @@ def _best_partition(
 @inline
 def _branch_weight(forest: Forest, stream: Stream, split: Record, block: int, branch: int) -> float:
     """The weight of a block that a split sends down a branch, leaving out missing values."""
-    slot = np.int64(split.slot)
+    slot = signed(split.slot)
     field = slot - len(stream.floors)
     if split.fan:
         cell = stream.first_cells[field] + branch
@@ -227,7 +227,7 @@ def _split(forest: Forest, stream: Stream, index: int, tree: int, slot: int, tes
     split.child = forest.head[0].nodes
     heaviest = 0.0
     for branch in range(max(split.fan + 1, 2)):
-        seed = next_seed(forest) if forest.rules[tree].reshuffles else np.int64(split.seed)
+        seed = next_seed(forest) if forest.rules[tree].reshuffles else signed(split.seed)
         child = take_leaf(forest, stream, tree, seed, split.share)
         weight = 0.0
         for label in range(classes):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from siruos.engine.arrays import zeros
-from siruos.engine.compiler import Array, inline, routine
+from siruos.engine.compiler import Array, inline, routine, signed, unsigned
 from siruos.engine.forest import CLOCK_TICK, Forest, take_block
 from siruos.engine.functions import log
 from siruos.engine.gaussian import MAX_WEIGHT, halve, observe, surprise, widen_range
@@ -58,7 +58,7 @@ def score_trees(grove: Handle, start: int, stop: int) -> None:
     """Fill in the votes of a range of trees."""
     forest, _, _, work = unpin(grove)
     for index in range(stop - start):
-        tree = np.uint32(start + index)
+        tree = unsigned(start + index)
         work.trees[index] = tree
         work.leaves[tree] = forest.roots[tree]
     _score(grove, stop - start)
@@ -68,14 +68,14 @@ def score_trees(grove: Handle, start: int, stop: int) -> None:
 def score_learners(grove: Handle, start: int, stop: int) -> None:
     """Score only those trees of a range that have a weight to learn the row with."""
     forest, _, votes, work = unpin(grove)
-    count = np.uint32(0)
+    count = unsigned(0)
     for index in range(stop - start):
-        tree = np.uint32(start + index)
+        tree = unsigned(start + index)
         work.trees[count] = tree
         work.leaves[tree] = forest.roots[tree]
-        count = np.uint32(count + (votes.weights[tree] > 0))
+        count = unsigned(count + (votes.weights[tree] > 0))
     if count:
-        _score(grove, np.int64(count))
+        _score(grove, signed(count))
 
 
 @inline
@@ -85,15 +85,15 @@ def rescore_trees(grove: Handle, start: int, stop: int, label: int) -> None:
     Learning a row makes its class likelier, so a leaf that was right already needs no new score.
     """
     forest, _, votes, work = unpin(grove)
-    stale = np.uint32(0)
+    stale = unsigned(0)
     for index in range(stop - start):
-        tree = np.uint32(start + index)
+        tree = unsigned(start + index)
         leaf = work.leaves[tree]
         work.trees[stale] = tree
         changed = (votes.chosen[tree] != label) | (forest.nodes[leaf].child != leaf)
-        stale = np.uint32(stale + (changed & (votes.weights[tree] > 0)))
+        stale = unsigned(stale + (changed & (votes.weights[tree] > 0)))
     if stale:
-        _score(grove, np.int64(stale))
+        _score(grove, signed(stale))
 
 
 @routine
@@ -101,7 +101,7 @@ def _score(grove: Handle, count: int) -> None:
     """Score the first trees of `work.trees`, going on from the nodes in `work.leaves`."""
     forest, stream, votes, work = unpin(grove)
     _descend(forest, stream, work, count)
-    tasks = np.uint32(0)
+    tasks = unsigned(0)
     for index in range(count):
         tree = work.trees[index]
         reached = work.leaves[tree]
@@ -116,12 +116,12 @@ def _score(grove: Handle, count: int) -> None:
             votes.likelihoods[label, tree] = NEVER * ((block == 0) & (blocks > 0))
             task = work.tasks[tasks]
             task.tree, task.label, task.block, task.leaf = tree, label, block, reached
-            tasks = np.uint32(tasks + ((block > 0) & (blocks > 1)))
+            tasks = unsigned(tasks + ((block > 0) & (blocks > 1)))
     for index in range(tasks):
         task = work.tasks[index]
         likelihood = _log_likelihood(forest, stream, task.leaf, task.block)
         votes.likelihoods[task.label, task.tree] = likelihood
-    count_votes(votes, np.int64(work.trees[0]), np.int64(work.trees[count - 1]) + 1)
+    count_votes(votes, signed(work.trees[0]), signed(work.trees[count - 1]) + 1)
 
 
 @inline
@@ -130,15 +130,15 @@ def _descend(forest: Forest, stream: Stream, work: Work, count: int) -> None:
     for index in range(count):
         work.descending[index] = work.trees[index]
     while count:
-        moved = np.uint32(0)
+        moved = unsigned(0)
         for index in range(count):
             tree = work.descending[index]
             here = work.leaves[tree]
             below = branch_taken(forest, stream, here)
             work.leaves[tree] = below
             work.descending[moved] = tree
-            moved = np.uint32(moved + (below != here))
-        count = np.int64(moved)  # type: ignore[assignment]
+            moved = unsigned(moved + (below != here))
+        count = signed(moved)
 
 
 @inline
@@ -147,8 +147,8 @@ def branch_taken(forest: Forest, stream: Stream, index: int) -> int:
     node = forest.nodes[index]
     value = stream.values[node.slot]
     side = (value > node.threshold) | ((value < node.threshold) & node.equality)
-    code = min(np.uint32(stream.codes[node.slot]), np.uint32(node.fan))
-    return np.uint32(node.child + side + code + node.fallback * np.isnan(value))  # type: ignore[return-value]
+    code = min(unsigned(stream.codes[node.slot]), unsigned(node.fan))
+    return unsigned(node.child + side + code + node.fallback * np.isnan(value))
 
 
 @inline
@@ -175,16 +175,16 @@ def _log_likelihood(forest: Forest, stream: Stream, leaf: int, block: int) -> fl
 def learn_trees(grove: Handle, start: int, stop: int, label: int) -> None:
     """Teach the row to a range of trees that have just scored it, each with its `votes.weights`."""
     forest, stream, votes, work = unpin(grove)
-    learning = np.uint32(0)
+    learning = unsigned(0)
     for index in range(stop - start):
-        tree = np.uint32(start + index)
+        tree = unsigned(start + index)
         work.trees[learning] = tree
-        learning = np.uint32(learning + (votes.weights[tree] > 0))
-    due = np.uint32(0)
+        learning = unsigned(learning + (votes.weights[tree] > 0))
+    due = unsigned(0)
     for index in range(learning):
         tree = work.trees[index]
         work.trees[due] = tree
-        due = np.uint32(due + _learn_leaf(forest, stream, votes, work.leaves[tree], tree, label))
+        due = unsigned(due + _learn_leaf(forest, stream, votes, work.leaves[tree], tree, label))
     for index in range(due):
         tree = work.trees[index]
         _review_leaf(grove, work.leaves[tree], tree)
@@ -195,7 +195,7 @@ def _learn_leaf(
     forest: Forest, stream: Stream, votes: Votes, index: int, tree: int, label: int
 ) -> bool:
     """Add the row to a leaf, and say whether the leaf is due for `_review_leaf`."""
-    leaf, tally = forest.nodes[index], forest.tallies[index, np.uint32(label)]
+    leaf, tally = forest.nodes[index], forest.tallies[index, unsigned(label)]
     weight = votes.weights[tree]
     if tally.block == 0:
         tally.block = take_block(forest)

@@ -55,7 +55,7 @@ _ROLE = np.dtype([("life", "i8"), ("watched", "i4"), ("replayed", "i4")])
 class _Policy(NamedTuple):
     replays: float
     roles: Array
-    """Per member: the rows it lives for (or 0), and whether drift resets it and replays teach it."""
+    """Per member: its life in rows or 0, whether drift resets it, and whether replays teach it."""
     poissons: Array
     stacker: Stacker
     decider: Decider
@@ -171,7 +171,7 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
 
 
 class AdaptiveSIRUOS(CompiledLearner):
-    """Trees of many ages, Naive Bayes and nearest neighbours, stacked into calibrated probabilities.
+    """Trees of many ages, Naive Bayes and nearest neighbours, stacked and calibrated.
 
     Parameters
     ----------

@@ -7,7 +7,7 @@ import numpy as np
 from siruos.engine.arrays import saved
 from siruos.engine.bank import Bank, learn_bank, make_bank, score_bank
 from siruos.engine.chance import draw_poissons, poisson_table
-from siruos.engine.compiler import Array, inline, kernel
+from siruos.engine.compiler import Array, inline, kernel, unsigned
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short
 from siruos.engine.grove import (
     Grove,
@@ -52,9 +52,9 @@ def _stack(grove: Grove, policy: _Policy, meta: Handle) -> None:
     """Score the members' votes, Y', with the meta-learner."""
     inputs = unpin(meta).stream
     for tree in range(policy.trees):
-        inputs.values[tree] = policy.indexes[np.uint32(grove.votes.chosen[tree])]
+        inputs.values[tree] = policy.indexes[unsigned(grove.votes.chosen[tree])]
     for model in range(policy.models):
-        vote = np.uint32(policy.bank_votes.chosen[model])
+        vote = unsigned(policy.bank_votes.chosen[model])
         inputs.values[policy.trees + model] = policy.indexes[vote]
     screen_numbers(inputs)
 
