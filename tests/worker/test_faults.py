@@ -1,6 +1,7 @@
 """A short fault trial, and proof that it can fail. `benchmarks/faults.py` runs a long one."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,6 +61,22 @@ def test_a_kill_between_the_offsets_and_the_commit(kafka, topic, launch):
     assert successor.processed == 370
     assert len(kafka.read(f"{topic}.metrics")) == 6
     kafka.assert_as_unbroken(topic)
+
+
+def test_an_idle_worker_stays_to_finish_a_dead_ones_share(kafka, topic, launch):
+    kafka.create(topic, 2)
+    victim = launch()
+    wait_for(victim.owned, "the victim")
+    victim.arm(signal.SIGKILL, "before-begin")
+    with ThreadPoolExecutor() as executor:
+        producer = kafka.cluster.producer({"transactional.id": topic})
+        producer.init_transactions()
+        producer.begin_transaction()
+        kafka.fill(topic, events(0, 100), producer=producer)
+        survivor = executor.submit(kafka.work, topic)
+        wait_for(lambda: len(victim.owned()) == 1, "each worker to have a partition")
+        producer.commit_transaction()
+        assert survivor.result().processed == 100
 
 
 def test_sigterm_commits_snapshots_and_leaves_the_group(kafka, topic, launch):

@@ -11,7 +11,7 @@ from siruos_worker.catalogue import Catalogue, Place, Survey, TopicInfo
 from siruos_worker.checkpoints import Checkpoint, Checkpoints, Role
 from siruos_worker.config import WorkerConfig
 from siruos_worker.feed import Feed
-from siruos_worker.merge import Merge, Side
+from siruos_worker.merge import Merge
 from siruos_worker.models import Models
 from siruos_worker.outputs import Outputs
 from siruos_worker.partition import Partition
@@ -83,14 +83,10 @@ class Assignment:
                 self._located |= self._locate(dict.fromkeys(unknown, "model"))
             return self._open(min(unopened))
         if self._merge_due:
-            sides: tuple[Role, Role] = ("events", "labels")
-            roles = {
-                Place(topic, number): role
-                for topic, role in zip(self._config.sources, sides, strict=False)
-                for number in range(self.topics[topic].partitions)
-            }
             count = self.topics[self._config.log].partitions
-            self.merge = Merge(self._config, self._decoder, self._locate(roles), count)
+            self.merge = Merge(
+                self._config, self._decoder, self._locate(self._source_roles()), count
+            )
             self.changed = time.monotonic()
         return None
 
@@ -114,7 +110,8 @@ class Assignment:
 
     def close_outdated(self) -> None:
         """After a failed commit, close whatever the group's offsets now disagree with."""
-        believed = {place: each.committed for place, each in self._readers().items()}
+        readers = self.partitions | (self.merge.sides if self.merge else {})
+        believed = {place: each.committed for place, each in readers.items()}
         if believed and not self._config.embedded:
             actual = self._checkpoints.committed(believed)
             outdated = [place for place in believed if actual[place] != believed[place]]
@@ -151,19 +148,28 @@ class Assignment:
         return lag
 
     def drained(self) -> bool:
-        """Whether all is published. Asks the brokers, as the last fetch may be out of date."""
+        """Whether the whole group has published everything, by what the brokers say now."""
         if not self.settled or any(map(self.lag, self.partitions.values())):
             return False
+        if self._config.embedded:
+            return True
+        roles = self._roles(self._config.log, "model")
+        if self._config.label_topic:
+            roles = self._source_roles() | roles
         try:
-            return self._config.embedded or all(
-                each.committed and each.committed.offset >= self._catalogue.offsets(place).stop
-                for place, each in self._readers().items()
+            return all(
+                checkpoint and checkpoint.offset >= self._catalogue.offsets(place).stop
+                for place, checkpoint in self._checkpoints.find(roles).items()
             )
         except KafkaException:
             return False
 
-    def _readers(self) -> dict[Place, Partition | Side]:
-        return {**self.partitions, **(self.merge.sides if self.merge else {})}
+    def _roles(self, topic: str, role: Role) -> dict[Place, Role]:
+        return {Place(topic, number): role for number in range(self.topics[topic].partitions)}
+
+    def _source_roles(self) -> dict[Place, Role]:
+        events, labels = self._config.sources[0], self._config.sources[-1]
+        return self._roles(labels, "labels") | self._roles(events, "events")
 
     @property
     def _merger(self) -> Place:

@@ -46,6 +46,7 @@ class Loop:
         self._models = Models(config)
         catalogue = Catalogue(config.cluster, config.topics.group)
         store = SnapshotStore(catalogue, config.topics)
+        store.connect()
         self.assignment = Assignment(config, catalogue, store, self._models, decoder)
         self.reporter = Reporter(config)
         self._snapshotter = Snapshotter(store, config.snapshot_every)
@@ -60,6 +61,7 @@ class Loop:
         self._batch = 64
         self._cycle = self._last_commit = self._last_message = time.monotonic()
         self._backlog = self._commit_failed = False
+        self._next_idle_check = 0.0
         self._registry_warned = -float("inf")
 
     def compile(self) -> None:
@@ -216,14 +218,14 @@ class Loop:
         self.reporter.report(lags, assignment.topics[self._config.log].leaderless)
 
     def _idle(self) -> bool:
-        assignment, patience = self.assignment, self._config.until_idle
-        quiet = time.monotonic() - max(self._last_message, assignment.changed)
-        return (
-            patience is not None
-            and quiet >= patience
-            and not self.troubles
-            and assignment.drained()
-        )
+        now, patience = time.monotonic(), self._config.until_idle
+        quiet = now - max(self._last_message, self.assignment.changed)
+        if patience is None or quiet < patience or self.troubles or now < self._next_idle_check:
+            return False
+        drained = self.assignment.drained()
+        # Asking the brokers may take a tenth of the time, at most.
+        self._next_idle_check = now + min(10 * (time.monotonic() - now), 1)
+        return drained
 
     def _finish(self) -> None:
         """Commit, snapshot, and commit the pointers. A rebalance may need a second try."""

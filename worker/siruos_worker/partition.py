@@ -53,7 +53,8 @@ class Partition:
         self.anchored = True
         """False while no snapshot and replay would give this state. The next commit needs one."""
         self.replay_seconds = 0.0
-        """How long the messages since the newest snapshot took."""
+        """The CPU time that the messages since the newest snapshot took."""
+        self.snapshot_seconds = 0.0
 
         self.dead_letters = 0
         self.last_refusal: str | None = None

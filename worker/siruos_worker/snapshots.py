@@ -25,6 +25,11 @@ log = structlog.get_logger()
 
 CHUNK_BYTES = 512 * 1024
 
+_DEFAULTS = {
+    "queue.buffering.max.kbytes": 8192,
+    "message.timeout.ms": 1000 * REQUEST_SECONDS,
+}
+
 
 class SnapshotStore:
     """The snapshot topic. Its partitions match those that have the models."""
@@ -33,13 +38,17 @@ class SnapshotStore:
         self._catalogue, self._topics = catalogue, topics
         self._producer: Any = None
 
-    def upload(self, partition: int, offset: int, state: State) -> Pointer:
-        """Compress and write a state, and wait until every chunk is acknowledged."""
+    def connect(self) -> None:
+        """Make the producer if there is none. It can take half a second to become ready."""
         if self._producer is None:
             self._producer = self._catalogue.cluster.producer(
                 {"enable.idempotence": True, "acks": "all"},
-                {"queue.buffering.max.kbytes": 8192, "message.timeout.ms": 1000 * REQUEST_SECONDS},
+                _DEFAULTS,
             )
+
+    def upload(self, partition: int, offset: int, state: State) -> Pointer:
+        """Compress and write a state, and wait until every chunk is acknowledged."""
+        self.connect()
         data = storage.dumps(state, "snapshot")
         name, topic = uuid.uuid4().hex, self._topics.snapshots
         offsets: list[int] = []

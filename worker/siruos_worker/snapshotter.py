@@ -14,6 +14,8 @@ log = structlog.get_logger()
 
 REPLAY_SECONDS = 5.0
 """The most work that a successor should have to repeat, over all of this worker's partitions."""
+WORK_PER_SNAPSHOT = 5
+"""With many large models, snapshots rather wait than take more than a fifth of the CPU."""
 KEPT = 2
 
 
@@ -35,7 +37,9 @@ class Snapshotter:
             if time.time() - oldest.snapshots[0].timestamp > self._every:
                 self._begin(oldest)
             elif sum(partition.replay_seconds for partition in changed) > REPLAY_SECONDS:
-                self._begin(max(changed, key=lambda partition: partition.replay_seconds))
+                best = max(changed, key=_saving)
+                if _saving(best) > 0:
+                    self._begin(best)
         return self._upload is None
 
     def anchor(self, partition: Partition) -> None:
@@ -65,11 +69,17 @@ class Snapshotter:
         self._finish()
 
     def _begin(self, partition: Partition) -> None:
-        place, state = partition.place, partition.get_state()
-        upload = self._executor.submit(
-            self._store.upload, place.partition, partition.position, state
-        )
-        self._upload = partition, partition.replay_seconds, upload
+        started = time.thread_time()
+        state, offset = partition.get_state(), partition.position
+        copying = time.thread_time() - started
+
+        def upload() -> Pointer:
+            started = time.thread_time()
+            pointer = self._store.upload(partition.place.partition, offset, state)
+            partition.snapshot_seconds = copying + time.thread_time() - started
+            return pointer
+
+        self._upload = partition, partition.replay_seconds, self._executor.submit(upload)
 
     def _finish(self) -> None:
         if self._upload:
@@ -83,6 +93,10 @@ class Snapshotter:
                 offset=pointer.offset,
                 bytes=pointer.size,
             )
+
+
+def _saving(partition: Partition) -> float:
+    return partition.replay_seconds - WORK_PER_SNAPSHOT * partition.snapshot_seconds
 
 
 def _changed(partitions: Collection[Partition]) -> list[Partition]:
