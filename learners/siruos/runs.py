@@ -21,7 +21,6 @@ class Runs:
         self.keep_records = False
         self.learned = 0
         self._values = Shelf(np.float64, np.nan)
-        self._learned_before = Shelf(np.int64, 0)
         self._records: dict[int, str] = {}
 
     def cut(self, batch: Batch, shown: int, window: int) -> Iterator[tuple[slice, slice, Run]]:
@@ -58,16 +57,12 @@ class Runs:
         waits, late = np.flatnonzero(is_event & (slots != NOWHERE)), np.flatnonzero(~is_event)
         rows = Rows(layout, np.ascontiguousarray(values), labels)
         if len(waits) or len(late):
-            learned = self.learned + np.cumsum(labelled) - labelled
             rows.values = np.empty((len(labels), values.shape[1]))
             rows.values[is_event] = values
             self._values.put(slots[waits], rows.values[waits])
-            self._learned_before.put(slots[waits], learned[waits])
         if len(late):
             rows.values[late] = self._values.take(slots[late], values.shape[1])
-            lags = learned[late] - self._learned_before.take(slots[late], 1)[:, 0]
-            rows.lags = np.zeros(len(labels), np.int32)
-            rows.lags[late] = np.minimum(lags, np.iinfo(np.int32).max)
+            rows.late = ~is_event
         records = []
         if batch.records is not None:
             records = self._join_records(iter(batch.records[new]), is_event, slots)
@@ -90,12 +85,10 @@ class Runs:
         return {
             "learned": self.learned,
             "values": self._values.take(slots),
-            "learned_before": self._learned_before.take(slots),
             "records": [self._records.get(slot, "{}") for slot in wanted],
         }
 
     def set_state(self, state: State) -> None:
         self.learned = state["learned"]
         self._values.restore(state["values"])
-        self._learned_before.restore(state["learned_before"])
         self._records = dict(enumerate(state["records"], 1))

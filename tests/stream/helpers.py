@@ -26,17 +26,17 @@ class Spy:
         assert rows.labels.flags.c_contiguous and rows.labels.dtype == np.int32
         assert rows.values.shape == (len(rows.labels), len(rows.layout.categories))
         size, classes = len(rows.labels), rows.layout.classes
-        lags = [0] * size if rows.lags is None else rows.lags.tolist()
+        late = [False] * size if rows.late is None else rows.late.tolist()
         decisions = np.full(size, NO_CLASS, np.int32)
         for row, (values, label) in enumerate(zip(rows.values, rows.labels.tolist(), strict=True)):
             for value, room in zip(values, rows.layout.categories, strict=True):
                 assert not room or not value >= room
             plain = [None if np.isnan(value) else value for value in values.tolist()]
-            self.rows.append((rows.layout, plain, label, lags[row]))
+            self.rows.append((rows.layout, plain, label, late[row]))
             if self.learned:
                 decisions[row] = self.learned[-1][1]
             if label != NO_CLASS:
-                self.learned.append((plain, label, lags[row]))
+                self.learned.append((plain, label, late[row]))
         probabilities = (decisions[:, None] == np.arange(classes)).astype(float)
         return Scores(probabilities, decisions, np.zeros((size, min(1, len(plain))), np.int32))
 

@@ -59,10 +59,10 @@ def test_a_learner_is_a_trained_classifier_afterwards():
         evaluate(batches(payments(5)), learners, target="label")
 
 
-def test_a_delay_reaches_the_learner_as_lags():
+def test_a_delay_puts_that_many_events_between_an_event_and_its_label():
     spy = Spy()
     evaluate(batches(payments(20)), {"spy": spy}, target="label", label_delay=3)
-    assert [lag for *_, lag in spy.learned] == [0, 1, 2, *[3] * 17]
+    assert [late for *_, late in spy.rows] == [*[True, False] * 16, *[True] * 4]
 
 
 def test_messy_events_score_as_the_clean_ones_do():

@@ -28,7 +28,7 @@ def test_a_late_label_teaches_its_event_and_gets_no_prediction():
     pipeline, spy = spied()
     output = pipeline.process([event(1, 0.1), event(2, 0.2), label("2"), label(1.0, "ok")])
     assert [id_ for id_, *_ in published(output)] == [1, 2]
-    assert [(values[0], *rest) for values, *rest in spy.learned] == [(0.2, 0, 0), (0.1, 1, 1)]
+    assert [(values[0], *rest) for values, *rest in spy.learned] == [(0.2, 0, True), (0.1, 1, True)]
     assert (pipeline.waiting, pipeline.counts.joined) == (0, 2)
 
 
