@@ -46,10 +46,10 @@ class Results:
         print(row, flush=True)
 
 
-def run_preset(results, preset, tables):
+def run_preset(results, preset, tables, splits):
     values, labels = zenodo.load("ecoli")
     ImbaML(preset=preset, trials=8, n_jobs=1).fit(values, labels)  # Compiles the kernels.
-    for split in SPLITS:
+    for split in SPLITS[:splits]:
         for table in tables:
             train, train_labels, test, test_labels = zenodo.split(table, split)
             model = None
@@ -153,12 +153,13 @@ def main():
     parser.add_argument("--results", type=Path, default=Path("build/imbaml.jsonl"))
     parser.add_argument("--python", default=sys.executable, help="the interpreter for FLAML")
     parser.add_argument("--tables", type=int, default=12, help="how many, for the paper preset")
+    parser.add_argument("--splits", type=int, default=len(SPLITS), help="stop after this many")
     arguments = parser.parse_args()
     results = Results(arguments.results)
     if arguments.step == "default":
-        run_preset(results, "default", zenodo.TABLES)
+        run_preset(results, "default", zenodo.TABLES, arguments.splits)
     elif arguments.step == "paper":
-        run_preset(results, "paper", smallest(arguments.tables))
+        run_preset(results, "paper", smallest(arguments.tables), arguments.splits)
     elif arguments.step == "flaml":
         run_flaml(results, arguments.python)
     else:

@@ -121,7 +121,7 @@ def _show_leaderboard(model: ImbaML) -> None:
     rows = [
         [
             line.model,
-            " ".join(f"{key}={value:g}" for key, value in line.settings.items()),
+            " ".join(f"{key}={value}" for key, value in line.settings.items()),
             output.score(line.score),
             output.score(line.weight or None),
             f"{line.cpu_seconds:.1f}",

@@ -87,6 +87,17 @@ def test_the_working_set_comes_close_to_the_whole_svm():
     assert np.abs(ours - whole.decision_function(data.rows)).mean() < 0.02
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "laplace"])
+def test_kernel_logistic_beats_a_line_on_a_curved_boundary(kernel):
+    data = training(weights=(0.6, 0.3, 0.1))
+    settings = {"c": 10, "gamma": 1, "focus": 0, "cost_power": 0, "kernel": kernel}
+    curved, straight = (
+        np.mean(fit(data, settings, 0).scores(data.rows).argmax(axis=1) == data.labels)
+        for fit in (libraries.kernel_logistic, libraries.logistic)
+    )
+    assert curved > straight + 0.1
+
+
 def test_thinning_keeps_every_rare_row_and_the_class_sizes():
     whole, thinned = (training(15_000, (0.99, 0.01), thin) for thin in (False, True))
     assert len(thinned.labels) < 7000

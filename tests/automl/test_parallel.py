@@ -50,7 +50,7 @@ def test_an_error_reaches_the_caller_and_the_pool_goes_on(pool):
 def test_a_table_search_drops_and_stacks_alike_on_any_pool(payments, ray_address):
     frame, labels = payments[0][["amount", "age"]][:200], payments[1][:200]
     first, *others = (
-        ImbaML(trials=14, random_state=0, **pool).fit(frame, labels)
+        ImbaML(trials=15, random_state=0, **pool).fit(frame, labels)
         for pool in ({"n_jobs": 1}, {"n_jobs": 2}, {"ray_address": ray_address})
     )
     assert set(first.leaderboard_.state) == {"complete", "dropped"}

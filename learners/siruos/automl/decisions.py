@@ -16,7 +16,7 @@ _STEP = 0.05
 _LOG_ODDS = np.arange(-16, 10, _STEP)
 _SMOOTHING = 0.3
 _PRIOR_POWERS = np.linspace(-0.5, 1.5, 21)
-_TRUSTED_ROWS = 300
+_TRUSTED_ROWS = 100
 
 
 def check_metric(metric: str) -> None:

@@ -48,6 +48,12 @@ class Training(NamedTuple):
         return grow(self.binned, self.labels, weights, self.classes, growth, seed)[0]
 
 
+def sample_classes(labels: Indexes, limit: int, random: np.random.Generator) -> Indexes:
+    """Up to `limit` rows of each class."""
+    shuffled = random.permutation(len(labels))
+    return np.concatenate([shuffled[labels[shuffled] == k][:limit] for k in np.unique(labels)])
+
+
 def undersample(labels: Indexes, ratio: float, random: np.random.Generator) -> Callable[[], Floats]:
     """Bootstrap draws, as counts per row, with no class over `ratio` times the smallest."""
     members = [np.flatnonzero(labels == label) for label in np.unique(labels)]

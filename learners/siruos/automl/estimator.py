@@ -23,7 +23,7 @@ from siruos.automl.model import Model
 from siruos.automl.presets import PRESETS
 from siruos.automl.schema import Schema
 from siruos.automl.search import check_budget
-from siruos.automl.tables import Entry, TableSearch, usual_trials
+from siruos.automl.tables import Entry, TableSearch
 from siruos.columns import Column, Flattener
 from siruos.encoder import Patterns
 from siruos.errors import SiruosError
@@ -49,8 +49,8 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         "default" stacks the best of several kinds of model and sets a threshold for the metric.
         "paper" is the published method, which keeps the best of its five ensembles.
     trials
-        How many candidates to try. The default is 20, or 70 for "paper", and half of that for a
-        table of over 5 million cells. With only a time budget there is no limit.
+        How many candidates to try. The default is 12 to 36, fewer for a larger table, and for
+        "paper" 70 or 35. With only a time budget there is no limit.
     time_budget
         Seconds after which to stop. One trial always completes.
     categorical, ignore
@@ -127,7 +127,7 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         data = Dataset(schema.read(columns, rows), schema.categorical, labels, len(classes))
 
-        trials, deadline = self.trials or usual_trials(preset, data.values.size), math.inf
+        trials, deadline = self.trials or preset.trials_for(data.values.size), math.inf
         if self.time_budget:
             deadline = started + _SEARCH_SHARE * self.time_budget
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))

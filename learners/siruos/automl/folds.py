@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from siruos.automl.arrays import Floats, Indexes, Matrix
 from siruos.automl.encoding import Encoding
-from siruos.automl.ensembles import Training, undersample
+from siruos.automl.ensembles import Training, sample_classes, undersample
 from siruos.automl.members import Trees
 from siruos.automl.trees import Growth, bin_columns, grow
 
@@ -63,10 +63,7 @@ def _pilot(
     rows: Matrix, labels: Indexes, classes: int, random: np.random.Generator
 ) -> tuple[Trees, Floats]:
     """A quick forest, which tells easy rows from hard ones and useful columns from idle ones."""
-    shuffled = random.permutation(len(labels))
-    sample = np.concatenate(
-        [shuffled[labels[shuffled] == label][:_KEPT_ROWS] for label in range(classes)]
-    )
+    sample = sample_classes(labels, _KEPT_ROWS, random)
     binned, labels = bin_columns(rows[sample]), labels[sample]
     draw = undersample(labels, 3, random)
     growth = Growth(_PILOT_DEPTH, int(np.ceil(np.sqrt(rows.shape[1]))), leaf_rows=2)

@@ -8,12 +8,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from siruos.automl.arrays import Floats, Indexes, Matrix, Settings
-from siruos.automl.ensembles import Training
-from siruos.automl.members import Kernel, Linear, Trees, gaussian
+from siruos.automl.ensembles import Training, sample_classes
+from siruos.automl.members import Kernel, Linear, Trees, similarities
 from siruos.automl.trees import BINS, LEAF, Tree
 
 _WORKING_ROWS = 2500
 _WORKING_ROUNDS = 3
+_LANDMARKS = 400
+_REGRESSION_ROWS = 50_000
 
 
 def _per_class(scores: Floats) -> Floats:
@@ -71,11 +73,33 @@ def logistic(data: Training, settings: Settings, seed: int) -> Linear:
     return Linear(_per_class((model.coef_ * scales).T), _per_class(model.intercept_))
 
 
-def support_vectors(data: Training, settings: Settings, seed: int) -> Kernel:
-    """A Gaussian support vector machine for each class against the rest."""
+def _kernel_scales(data: Training, settings: Settings) -> Matrix:
+    """Stretch relevant columns, and make the total variance `gamma`."""
     scales = data.relevance ** settings["focus"]
     spread = (data.rows.var(axis=0, dtype=np.float64) * scales**2).sum()
-    scales = (scales * np.sqrt(settings["gamma"] / max(spread, 1e-12))).astype(np.float32)
+    return np.asarray(scales * np.sqrt(settings["gamma"] / max(spread, 1e-12)), np.float32)
+
+
+def kernel_logistic(data: Training, settings: Settings, seed: int) -> Kernel:
+    """Logistic regression on similarities to a few rows of each class (Nyström's method)."""
+    random, laplace = np.random.default_rng(seed), settings["kernel"] == "laplace"
+    scales = _kernel_scales(data, settings)
+    landmarks = data.rows[sample_classes(data.labels, _LANDMARKS // data.classes, random)] * scales
+    strengths, directions = np.linalg.eigh(similarities(landmarks, landmarks, laplace))
+    whitening = directions[:, strengths > 1e-3] / np.sqrt(strengths[strengths > 1e-3])
+    used = sample_classes(data.labels, _REGRESSION_ROWS // data.classes, random)
+    labels = data.labels[used]
+    weights = (data.weights * data.costs(settings["cost_power"]))[used]
+    weights *= (np.bincount(data.labels) / np.bincount(labels))[labels]
+    features = similarities(data.rows[used] * scales, landmarks, laplace) @ whitening
+    model = LogisticRegression(C=settings["c"]).fit(features, labels, weights)
+    coefficients = _per_class(whitening @ model.coef_.T)
+    return Kernel(scales, landmarks, coefficients, _per_class(model.intercept_), laplace)
+
+
+def support_vectors(data: Training, settings: Settings, seed: int) -> Kernel:
+    """A Gaussian support vector machine for each class against the rest."""
+    scales = _kernel_scales(data, settings)
     rows, costs = data.rows * scales, data.weights * data.costs(settings["cost_power"])
     random = np.random.default_rng(seed)
     labels = [1] if data.classes == 2 else range(data.classes)
@@ -100,7 +124,7 @@ def _separate(
     working = np.concatenate([side[: _WORKING_ROWS // 4] for side in sides])
     for rounds_left in reversed(range(_WORKING_ROUNDS)):
         machine = SVC(kernel="precomputed", tol=0.01, max_iter=50 * _WORKING_ROWS)
-        machine.fit(gaussian(rows[working], rows[working]), signs[working], costs[working])
+        machine.fit(similarities(rows[working], rows[working]), signs[working], costs[working])
         support, coefficients = working[machine.support_], machine.dual_coef_[0]
         unscaled = np.ones(rows.shape[1], np.float32)
         fitted = Kernel(unscaled, rows[support], coefficients[:, None], machine.intercept_)

@@ -93,30 +93,38 @@ class Linear:
 
 @dataclass
 class Kernel:
-    """A support vector machine with a Gaussian kernel."""
+    """A weighted sum of similarities to stored rows."""
 
     scales: Matrix
-    """What each column is multiplied by. The kernel is exp(-distance²) after that."""
+    """What each column is multiplied by before distances are taken."""
     vectors: Matrix
     weights: Floats
     """Vectors by classes."""
     intercepts: Floats
+    laplace: bool = False
 
     def scores(self, rows: Matrix, product: Product = np.matmul) -> Floats:
         step = max(1, _KERNEL_CELLS // len(self.vectors))
         weights = self.weights.astype(np.float32)
         blocks = np.split(rows * self.scales, range(step, len(rows), step))
-        parts = [product(gaussian(block, self.vectors, product), weights) for block in blocks]
+        parts = [
+            product(similarities(block, self.vectors, self.laplace, product), weights)
+            for block in blocks
+        ]
         scores: Floats = np.concatenate(parts) + self.intercepts
         return scores
 
 
-def gaussian(first: Matrix, second: Matrix, product: Product = np.matmul) -> Matrix:
-    """exp(-distance²) between all pairs of rows, by one matrix product."""
+def similarities(
+    first: Matrix, second: Matrix, laplace: bool = False, product: Product = np.matmul
+) -> Matrix:
+    """Between all pairs of rows: exp(-distance²), or exp(-distance) for Laplace's kernel."""
     exponents = product(2 * first, second.T)
     exponents -= np.einsum("ij,ij->i", first, first)[:, None]
     exponents -= np.einsum("ij,ij->i", second, second)
     np.clip(exponents, -50, 0, out=exponents)  # Below that lie subnormal numbers, which are slow.
+    if laplace:
+        exponents = -np.sqrt(-exponents)
     result: Matrix = np.exp(exponents, out=exponents)
     return result
 

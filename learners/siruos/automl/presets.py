@@ -8,6 +8,9 @@ from siruos.automl.arrays import Settings
 from siruos.automl.members import Member
 from siruos.automl.search import Candidate, Range, Space
 
+_SMALL_CELLS = 150_000
+_LARGE_CELLS = 5_000_000
+
 # A class's cost is the largest class's size over its own, to the power `cost_power`.
 _COST = {"cost_power": Range(0.0, 1.0)}
 _BOOSTER = _COST | {
@@ -17,6 +20,11 @@ _BOOSTER = _COST | {
     "column_power": Range(0.5, 1.0),
 }
 _BALANCED = {"ratio": Range(1.0, 10.0, log=True), "leaf_rows": Range(1, 10, log=True)}
+_KERNEL = _COST | {
+    "c": Range(0.1, 50.0, log=True),
+    "gamma": Range(0.1, 5.0, log=True),
+    "focus": Range(0.0, 1.0),
+}
 
 
 class Family(NamedTuple):
@@ -55,10 +63,9 @@ FAMILIES = {
     "logistic": Family(
         libraries.logistic, _COST | {"c": Range(0.001, 100.0, log=True), "focus": Range(0.0, 1.0)}
     ),
-    "svm": Family(
-        libraries.support_vectors,
-        _COST
-        | {"c": Range(0.1, 50.0, True), "gamma": Range(0.1, 5.0, True), "focus": Range(0.0, 1.0)},
+    "svm": Family(libraries.support_vectors, _KERNEL),
+    "kernel-logistic": Family(
+        libraries.kernel_logistic, {**_KERNEL, "kernel": ["gaussian", "laplace"]}
     ),
 }
 
@@ -66,13 +73,17 @@ FAMILIES = {
 class Preset(NamedTuple):
     models: tuple[str, ...]
     portfolio: tuple[Candidate, ...]
-    trials: int
+    trials: tuple[int, int, int]
+    """For a small, a medium and a large table."""
     folds: int
     stacks: bool
     """Whether to thin large tables, drop poor trials, stack the best and set a threshold."""
 
+    def trials_for(self, cells: int) -> int:
+        return self.trials[(cells > _SMALL_CELLS) + (cells > _LARGE_CELLS)]
 
-def _start(model: str, **settings: float) -> Candidate:
+
+def _start(model: str, **settings: float | str) -> Candidate:
     return Candidate(model, settings)
 
 
@@ -88,20 +99,23 @@ _PORTFOLIO = (
            column_share=0.4, l2=5.0, cost_power=0.5),
     _start("logistic", c=1.0, focus=0.0, cost_power=0.5),
     _start("svm", c=5.0, gamma=1.0, focus=0.0, cost_power=0.5),
+    _start("kernel-logistic", kernel="laplace", c=5.0, gamma=1.0, focus=0.3, cost_power=0.5),
+    _start("kernel-logistic", kernel="gaussian", c=3.0, gamma=0.5, focus=0.3, cost_power=0.5),
+    _start("svm", c=0.3, gamma=0.3, focus=0.25, cost_power=1.0),
 )  # fmt: skip
 
 PRESETS = {
     "default": Preset(
-        models=("lightgbm", "logistic", "svm", "balanced-forest", "extra-trees"),
+        models=("lightgbm", "logistic", "svm", "kernel-logistic", "balanced-forest", "extra-trees"),
         portfolio=_PORTFOLIO,
-        trials=20,
+        trials=(36, 24, 12),
         folds=5,
         stacks=True,
     ),
     "paper": Preset(
         models=("ada-u-boost", "ada-cost", "asym-boost", "balanced-forest", "balanced-bagging"),
         portfolio=(),
-        trials=70,
+        trials=(70, 70, 35),
         folds=8,
         stacks=False,
     ),

@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 
 from siruos.automl.arrays import Floats, Indexes
 
-_SHRINKAGE = 5.0
+_SHRINKAGE = 3.0
 _SIZE_PENALTY = 0.3
 
 

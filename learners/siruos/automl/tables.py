@@ -21,9 +21,8 @@ from siruos.automl.stacking import Stack
 from siruos.errors import SiruosError
 from siruos.parallel import Pool
 
-_LARGE_CELLS = 5_000_000
 _EARLY_FOLDS = 2
-_STACKED_PER_MODEL = 2
+_STACKED_PER_MODEL = 3
 _SMALLEST_SHARE = 0.02
 
 
@@ -41,10 +40,6 @@ class Entry:
     """The cross-validated metric."""
     weight: float = 0.0
     """Its share of the final model."""
-
-
-def usual_trials(preset: Preset, cells: int) -> int:
-    return preset.trials // 2 if cells > _LARGE_CELLS else preset.trials
 
 
 class TableSearch:
