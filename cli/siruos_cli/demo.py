@@ -7,6 +7,7 @@ from typer import Option
 from siruos_cli import options, output
 
 SECONDS = 10
+LEARNERS = ("adaptive-siruos", "siruos")
 
 
 def command(
@@ -41,10 +42,10 @@ def command(
     """Run the whole pipeline on a simulated broker.
 
     It replays SOURCE into a real worker, shows the scores as they come, and stops by itself.
-    It needs no Kafka, Docker or Java, and the default source needs no download.
+    It needs no Kafka, Docker or Java, and the default source needs no download. Without
+    --learner, adaptive-siruos runs beside siruos, the published algorithm.
     """
     from siruos.options import Options
-    from siruos.registry import LEARNERS
     from siruos_cli import view
     from siruos_cli.demo_run import run_demo
     from siruos_producers import open_source
@@ -61,7 +62,7 @@ def command(
         ignore=tuple(ignore or ()),
         window=window or max(1, min(rows // 100, options.WINDOW)),
     )
-    learners = learner or [name for name in ("adaptive-siruos", "siruos") if name in LEARNERS]
+    learners = learner or list(LEARNERS)
     output.note(f"Replaying {rows:,} events of {source} through a simulated Kafka broker.")
     output.note("A first run compiles the learners, which can take a minute.\n")
     rate = rate or max(rows / SECONDS, 1000)

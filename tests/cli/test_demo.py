@@ -14,7 +14,7 @@ def test_the_default_demo_finds_the_rare_class_and_stops(siruos):
     assert updates
     assert (last["counts"]["events"], last["counts"]["dead_letters"]) == (49_097, 0)
     assert last["partitions"] == 4
-    assert "siruos" in [learner["name"] for learner in last["learners"]]
+    assert [learner["name"] for learner in last["learners"]] == ["adaptive-siruos", "siruos"]
     for learner in last["learners"]:
         assert learner["scores"]["rows"] > 47_000
         assert learner["scores"]["macro_f1"] > 0.9 > last["baseline"]["macro_f1"]

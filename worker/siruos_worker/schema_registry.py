@@ -40,8 +40,7 @@ class RegistryDecoder:
             from confluent_kafka.schema_registry.json_schema import JSONDeserializer
         except ImportError:
             raise SiruosError(
-                "Reading from a Schema Registry needs the `registry` extra. "
-                "In a clone of siruos, run: pip install '.[registry]'"
+                "Reading from a Schema Registry needs an extra: pip install 'siruos[registry]'."
             ) from None
         try:
             given = {k: float(v) if k.startswith(_NUMBERS) else v for k, v in settings.items()}
