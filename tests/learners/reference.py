@@ -103,7 +103,7 @@ class Tree(Bayes):
         self.children = None
 
     def leaf(self, row):
-        return self.children[self.branch(row)].leaf(row) if self.children else self
+        return self.children[int(self.branch(row))].leaf(row) if self.children else self
 
     def scores(self, row):
         leaf = self.leaf(row)
@@ -112,7 +112,7 @@ class Tree(Bayes):
         return {label: math.log(weight) for label, weight in (+leaf.weights).items()}
 
     def teach(self, row, label, weight, bayes_vote):
-        self.lead += weight * ((bayes_vote == label) - (first_best(self.weights) == label))
+        self.lead += weight * (int(bayes_vote == label) - int(first_best(self.weights) == label))
         self.learn(row, label, weight)
         self.gained += weight
         if self.gained >= self.grace:

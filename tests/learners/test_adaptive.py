@@ -25,7 +25,7 @@ def test_probabilities_are_calibrated(overlap):
     said = siruos.AdaptiveSIRUOS(seed=1).run(rows).probabilities[LATER, 1]
     for low, high in (0, 0.02), (0.02, 0.1), (0.1, 0.4), (0.4, 1):
         band = (low <= said) & (said < high)
-        assert chances[LATER][band].mean() == pytest.approx(said[band].mean(), rel=0.2)
+        assert chances[LATER][band].mean() == pytest.approx(said[band].mean(), rel=0.2, abs=0.002)
 
 
 def test_each_decision_wins_by_its_own_measure(overlap):

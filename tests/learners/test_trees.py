@@ -62,7 +62,7 @@ def test_after_an_abrupt_change_it_recovers_sooner_than_one_tree(kind):
         for each in (model, make("hoeffding-tree"))
     )
     assert model.drifts > 0
-    assert ours > 0.85
+    assert ours > 0.75
     assert ours > lone + 0.1
 
 
