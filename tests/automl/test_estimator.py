@@ -176,7 +176,7 @@ def test_columns_that_say_nothing_still_give_a_model():
         ({"preset": "papers"}, [0, 1] * 100, "Did you mean 'paper'"),
         ({"trials": 0}, [0, 1] * 100, "at least 1"),
         ({"time_budget": -1}, [0, 1] * 100, "positive number of seconds"),
-        ({"categorical": ["x9"]}, [0, 1] * 100, "No column matches categorical 'x9'"),
+        ({"categorical": ["x9"]}, [0, 1] * 100, "categorical 'x9' fits no column"),
         ({"ignore": ["x*"]}, [0, 1] * 100, "No column is left"),
     ],
 )

@@ -25,11 +25,11 @@ from siruos.automl.schema import Schema
 from siruos.automl.search import check_budget
 from siruos.automl.tables import Entry, TableSearch
 from siruos.columns import Column, Flattener
-from siruos.encoder import Patterns
 from siruos.errors import SiruosError
 from siruos.files import replacing
 from siruos.options import MAX_CLASSES, MAX_FIELDS
 from siruos.parallel import open_pool
+from siruos.patterns import Patterns, check_patterns
 from siruos.settings import suggest
 
 _SEARCH_SHARE = 0.8
@@ -115,7 +115,7 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns, rows, declared = self._columns(X, reset=True)
         classes, labels = number_classes(y)
         check_consistent_length(range(rows), labels)
-        names = [*self._input_names(), *columns]
+        names = list(dict.fromkeys([*self._input_names(), *columns]))
         declared |= _matches(self.categorical, names, "categorical")
         for name in _matches(self.ignore, names, "ignore"):
             columns.pop(name, None)
@@ -230,16 +230,10 @@ def _column(cells: NDArray[Any]) -> Column:
     return [cell if cell is None or np.isscalar(cell) else str(cell) for cell in cells.tolist()]
 
 
-def _matches(patterns: Sequence[str], names: list[str], what: str) -> set[str]:
-    found: set[str] = set()
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        matches = set(filter(Patterns([pattern]).match, names))
-        if not matches:
-            raise SiruosError(
-                f"No column matches {what} {pattern!r}. {suggest(pattern, sorted(set(names)))}"
-            )
-        found |= matches
-    return found
+def _matches(patterns: Sequence[str], names: list[str], option: str) -> set[str]:
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    check_patterns(option, patterns, names)
+    return set(filter(Patterns(patterns).match, names))
 
 
 def number_classes(y: Any) -> tuple[NDArray[Any], Indexes]:

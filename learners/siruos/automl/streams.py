@@ -41,8 +41,14 @@ _RANGES = {
     "tie": Range(0.01, 0.3, log=True),
     "chunk": Range(200, 5000, log=True),
     "window": Range(100, 3000, log=True),
-    "majority_cost": Range(0.01, 1.0, log=True),
+    "majority_cost": Range(0.05, 1.0),
+    "young_trees": Range(0, 8),
+    "evidence": Range(1.0, 16.0, log=True),
+    "replays": Range(1.0, 300.0, log=True),
+    "neighbours": Range(16, 512, log=True),
 }
+_MOST_TREES = 4
+"""Times a learner's default, so that a small, fast ensemble stays one."""
 
 
 class Stream(NamedTuple):
@@ -106,6 +112,7 @@ class _Kind:
             elif key in _RANGES and parameter.default is not None:
                 low, high, log = _RANGES[key]
                 default = type(low)(parameter.default)
+                high = min(high, _MOST_TREES * default) if key == "trees" else high
                 self.space[key] = Range(min(low, default), max(high, default), log)
             if key in self.space:
                 self.defaults[key] = parameter.default
@@ -165,10 +172,17 @@ def tune(
         spec = judge.spec(trial.candidate)
         return Attempt(trial.number, spec, trial.state, score, trial.cpu_seconds, trial.error)
 
+    portfolio = [Candidate(spec, kind.defaults) for spec, kind in judge.kinds.items()]
+    if metric in ("balanced_accuracy", "g_mean"):
+        portfolio += [
+            Candidate(spec, kind.defaults | {"decision": "balanced-accuracy"})
+            for spec, kind in judge.kinds.items()
+            if "decision" in kind.space
+        ]
     lengths = math.ceil(_GLIMPSE_SHARE * earlier), earlier
     problem = Problem(
         {spec: kind.space for spec, kind in judge.kinds.items()},
-        [Candidate(spec, kind.defaults) for spec, kind in judge.kinds.items()],
+        portfolio,
         judge,
         [[pool.share(stream._replace(table=stream.table[:length]))] for length in lengths],
         lambda scores: scores[-1],
