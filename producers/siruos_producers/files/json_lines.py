@@ -36,7 +36,7 @@ def read_json_lines(
     def read(_: Collection[str]) -> Iterator[Cells]:
         lines = file.lines()
         while records := [_record(number, line) for number, line in islice(lines, _BATCH)]:
-            flat = Flattener(skip, plain=lambda _: False)
+            flat = Flattener(skip)
             flat.add_events(records)
             cells = {name: _texts(as_list(column)) for name, column in flat.columns.items()}
             yield cells | dict.fromkeys([_ROWS, *skipped], pa.nulls(len(records)))
