@@ -16,6 +16,7 @@ from siruos_worker.errors import describe, raise_if_lasting
 from siruos_worker.feed import DisplacedError, Run
 from siruos_worker.merge import STEP
 from siruos_worker.models import Models
+from siruos_worker.pace import COMMIT_SECONDS, Pace
 from siruos_worker.records import Decoder
 from siruos_worker.reporter import Reporter
 from siruos_worker.schema_registry import RegistryDecoder, RegistryUnavailable
@@ -25,11 +26,6 @@ from siruos_worker.transactions import Transactions
 
 log = structlog.get_logger()
 
-COMMIT_SECONDS = 0.025
-BACKLOG_COMMIT_SECONDS = 0.2
-"""Behind a backlog no event is on time anyway, so commits are rarer."""
-BATCH_SECONDS = 0.05
-MAX_BATCH = 4096
 REPORT_SECONDS = 1
 
 _REBALANCING = {KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS}
@@ -58,9 +54,9 @@ class Loop:
         self.heartbeat = time.monotonic()
         self.troubles: dict[str, tuple[float, str]] = {}
         """By what the worker cannot do: since when, and Kafka's last answer."""
-        self._batch = 64
-        self._cycle = self._last_commit = self._last_message = time.monotonic()
-        self._backlog = self._commit_failed = False
+        self._pace = Pace()
+        self._last_message = time.monotonic()
+        self._commit_failed = False
         self._next_idle_check = 0.0
         self._registry_warned = -float("inf")
 
@@ -75,7 +71,8 @@ class Loop:
                 self._attempt("describe its topics", self.assignment.watch_topics)
                 self._attempt("open a partition", self._open)
                 self._attempt("read", self._read)
-                self._attempt("commit", self._commit)
+                if self._pace.commit_due():
+                    self._attempt("commit", self._commit)
                 self._attempt("write a snapshot", self._snapshot)
                 if time.monotonic() - self.reporter.reported > REPORT_SECONDS:
                     self._report()
@@ -119,9 +116,8 @@ class Loop:
             if self._commit_failed:
                 self._serve_group()
             else:
-                busy = self._merge()
-                wait = 0 if busy else self._cycle + COMMIT_SECONDS - time.monotonic()
-                self._learn(self.assignment.feed.poll(self._batch, max(wait, 0)))
+                wait = 0 if self._merge() else self._pace.wait()
+                self._learn(self.assignment.feed.poll(self._pace.batch, wait))
         except DisplacedError as error:
             log.warning("Going back to the checkpoints", reason=str(error))
             self.assignment.close_all()
@@ -145,19 +141,14 @@ class Loop:
         return moved >= STEP
 
     def _learn(self, runs: list[Run]) -> None:
-        self._cycle = time.monotonic()
+        self._pace.begin_batch()
         count = sum(len(run.messages) for run in runs)
-        spread = self._config.threads > 1 and len(runs) > 1 and count == self._batch
+        spread = self._config.threads > 1 and len(runs) > 1 and count == self._pace.batch
         list((self._threads.map if spread else map)(self._process, runs))
-        self._backlog = False
         if count:
             self._last_message = time.monotonic()
             oldest = min(run.messages[0].timestamp()[1] for run in runs if run.messages)
-            self._backlog = count == self._batch and time.time() - oldest / 1000 > 1
-            # A slow learner gets small batches, so that the loop still comes round often.
-            fitting = int(count * BATCH_SECONDS / (self._last_message - self._cycle + 1e-6))
-            if count == self._batch or fitting < count:
-                self._batch = max(16, min(fitting, 4 * count, MAX_BATCH))
+            self._pace.end_batch(count, oldest)
 
     def _process(self, run: Run) -> None:
         partition = self.assignment.partitions[run.place]
@@ -175,9 +166,6 @@ class Loop:
 
     def _commit(self) -> bool:
         assignment = self.assignment
-        if self._backlog and time.monotonic() - self._last_commit < BACKLOG_COMMIT_SECONDS:
-            return False
-        self._backlog = False
         if self._commit_failed:
             self._transactions.connect()
             assignment.close_outdated()
@@ -206,7 +194,7 @@ class Loop:
             partition.confirm(checkpoint)
         if merge:
             merge.confirm(merged)
-        self._commit_failed, self._last_commit = False, time.monotonic()
+        self._commit_failed = False
         return True
 
     def _snapshot(self) -> bool:
@@ -235,7 +223,6 @@ class Loop:
                 self._snapshotter.take_all(self.assignment.partitions.values())
             return True
 
-        self._backlog = False
         steps = ("commit", self._commit), ("write a snapshot", snapshot_all)
         while not all(self._attempt(*step) for step in (*steps, steps[0])):
             self._serve_group()

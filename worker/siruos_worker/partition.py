@@ -18,6 +18,7 @@ from siruos_worker.checkpoints import Checkpoint, Pointer
 from siruos_worker.config import WorkerConfig
 from siruos_worker.models import Changes
 from siruos_worker.outputs import Outputs, Parcel, pick
+from siruos_worker.pace import EFFICIENT_BATCH
 from siruos_worker.records import Decoder, Records
 
 log = structlog.get_logger()
@@ -154,5 +155,5 @@ def _slices(messages: list[Any]) -> Iterator[list[Any]]:
     """Parts whose decoded objects stay in the CPU's cache, which halves their cost."""
     sample = messages[:: len(messages) // 16 + 1]
     parts = len(messages) * sum(map(len, sample)) // (max(len(sample), 1) * SLICE_BYTES) + 1
-    size = len(messages) // parts + 1
+    size = max(len(messages) // parts + 1, EFFICIENT_BATCH)
     return (messages[start : start + size] for start in range(0, len(messages), size))
