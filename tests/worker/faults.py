@@ -204,7 +204,8 @@ class Trial:
             for worker in self._workers:
                 killed = worker is dying and worker.exit_code == -signal.SIGKILL
                 if not killed and worker.exit_code is not None:
-                    raise AssertionError(f"A worker exited:\n{worker.log.read_text()[-3000:]}")
+                    log = worker.log.read_text()[-3000:]
+                    raise AssertionError(f"A worker exited with {worker.exit_code}:\n{log}")
             with suppress(KafkaException):
                 return condition()
 
