@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, f1_score
 
 import siruos
-from siruos.learner import NO_CLASS
+from siruos.learner import NO_CLASS, Rows
 from tests.learners.streams import part, rows_of
 
 LATER = slice(30_000, None)
@@ -55,6 +55,20 @@ def test_an_alert_budget_holds_when_labels_stop_and_the_stream_shifts(overlap):
     shifted = rows_of(overlap[0].values + 0.5, overlap[0].labels)
     shifted.labels[:] = NO_CLASS
     assert model.run(shifted).decisions.mean() == pytest.approx(0.01, rel=0.1)
+
+
+def test_late_labels_of_the_alerts_do_not_spend_the_budget(overlap):
+    model, shares = siruos.AdaptiveSIRUOS(alert_share=0.01, seed=1), []
+    model.run(part(overlap[0], 0, 20_000))
+    for start in range(20_000, 80_000, 1000):
+        events = part(overlap[0], start, start + 1000)
+        labels, events.labels = events.labels, np.full(1000, NO_CLASS, np.int32)
+        alerts = model.run(events).decisions == 1
+        shares.append(alerts.mean())
+        reviewed = alerts | (np.arange(1000) % 30 == 0)
+        late = np.ones(reviewed.sum(), bool)
+        model.run(Rows(events.layout, events.values[reviewed], labels[reviewed], late=late))
+    assert np.mean(shares) == pytest.approx(0.01, rel=0.15)
 
 
 def test_two_decisions_at_once_are_refused():

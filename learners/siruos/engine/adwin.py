@@ -68,7 +68,7 @@ def error_rose(adwins: Handle, detector: int, error: bool, delta: float) -> bool
     window = unpin(adwins).windows[detector]
     window.waiting_bits |= unsigned(error) << window.waiting
     window.waiting += 1
-    return window.waiting == CLOCK and _check(adwins, signed(detector), delta)  # type: ignore[no-any-return]
+    return window.waiting == CLOCK and _check(adwins, signed(detector), delta)
 
 
 @routine

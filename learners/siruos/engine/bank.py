@@ -9,15 +9,22 @@ import numpy as np
 
 from siruos.engine.arrays import fill_corner, zeros
 from siruos.engine.compiler import Array, inline
-from siruos.engine.functions import log
-from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, halve, observe, surprise
-from siruos.engine.lanes import LANES, double, groups_of, load, padded, single, store, to_bits
+from siruos.engine.functions import log_of, times
+from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, deviation, halve, has_weight, observe
+from siruos.engine.lanes import (
+    LANES,
+    double,
+    groups_of,
+    load,
+    padded,
+    single,
+    store,
+    to_bits,
+    where,
+)
 from siruos.engine.stream import Stream, cell_count, moved_cells
 from siruos.engine.votes import Votes, count_votes
 from siruos.learner import Layout, State
-
-_CHANCES_PER_LOG = 4
-"""A chance is over 2**-24, so the product of this many is still a float32."""
 
 
 class Bank(NamedTuple):
@@ -54,22 +61,25 @@ def score_bank(bank: Bank, stream: Stream, votes: Votes, start: int, stop: int) 
     head, width = stream.head[0], bank.priors.shape[1]
     for label in range(start, stop):
         for group in range(width // LANES):
-            first, cost = group * LANES, double(0)
+            first, squares, divisor = group * LANES, double(0), (single(1), single(0))
             for slot in range(head.numbers):
                 if not np.isnan(stream.values[slot]):
                     value, floor = double(stream.values[slot]), single(stream.floors[slot])
                     gaussians = bank.gaussians[label, slot, group]
-                    cost += double(surprise(gaussians, value, floor, single(stream.unseen[slot])))
-            chances, product = single(0), single(1)
+                    square, variance = deviation(gaussians, value, floor)
+                    seen = has_weight(gaussians)
+                    squares += double(where(seen, square, stream.overall_squares[slot]))
+                    divisor = times(divisor, where(seen, variance, stream.overall_variances[slot]))
             for field in range(head.categoricals):
+                cell = stream.cells[field]
                 if not np.isnan(stream.values[len(stream.floors) + field]):
-                    count = load(bank.counts, (label, stream.cells[field], first)) + 1.0
-                    among = load(bank.totals, (label, field, first)) + max(stream.known[field], 1)
-                    product *= count / among
-                if (field + 1) % _CHANCES_PER_LOG == 0 or field + 1 == head.categoricals:
-                    chances, product = chances + log(product), single(1)
+                    among = load(bank.totals, (label, field, first)) + max(
+                        stream.known[field], np.float32(1)
+                    )
+                    odds = among / (load(bank.counts, (label, cell, first)) + 1.0)
+                    divisor = times(divisor, odds * odds)
             store(votes.priors, (label, first), load(bank.priors, (label, first)))
-            store(votes.likelihoods, (label, first), double(chances) - 0.5 * cost)
+            store(votes.likelihoods, (label, first), -0.5 * (squares + double(log_of(divisor))))
     count_votes(votes, 0, width)
 
 

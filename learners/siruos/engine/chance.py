@@ -15,7 +15,7 @@ def mix(key: int, counter: int) -> int:
     state = (state + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return signed(state >> np.uint64(32))
+    return signed(state >> np.uint64(32))  # type: ignore[no-any-return]
 
 
 @inline

@@ -63,8 +63,8 @@ def _worth(decider: Decider, label: int, chance: float, common: int) -> float:
 
 
 @inline
-def choose(decider: Decider, probabilities: Array) -> int:
-    """The class to predict. Under a budget this also moves the bar, labelled row or not."""
+def choose(decider: Decider, probabilities: Array, published: bool) -> int:
+    """The class to predict. Under a budget, one that is published moves the bar, label or not."""
     best, highest, common = NO_CLASS, -np.inf, commonest(decider)
     for label, chance in enumerate(probabilities):
         worth = _worth(decider, label, chance, common)
@@ -75,8 +75,9 @@ def choose(decider: Decider, probabilities: Array) -> int:
         odds = min(max(1 / probabilities[common] - 1, 1 / _MOST_ODDS), _MOST_ODDS)
         alert = math.log(odds) > bar.log_odds
         # Alerts raise the bar and other rows lower it, so it settles where they are in proportion.
-        bar.rows += 1
-        bar.log_odds += (0.1 + 2 / (1 + bar.rows * decider.amount)) * (alert - decider.amount)
+        if published:
+            bar.rows += 1
+            bar.log_odds += (0.1 + 2 / (1 + bar.rows * decider.amount)) * (alert - decider.amount)
         return best if alert else common
     return best
 

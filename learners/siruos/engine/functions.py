@@ -11,15 +11,28 @@ LN2 = math.log(2)
 
 
 @inline
-def log(value: Lanes) -> Lanes:
-    """The natural logarithm of positive lanes."""
-    mantissa, power = split_power(value)
+def times(product: tuple[Lanes, Lanes], factor: Lanes) -> tuple[Lanes, Lanes]:
+    """Multiply a product that is kept as m and e, for m * 2**e, and so cannot overflow."""
+    mantissa, power = split_power(product[0] * factor)
+    return mantissa, product[1] + power
+
+
+@inline
+def log_of(product: tuple[Lanes, Lanes]) -> Lanes:
+    """The natural logarithm of such a product."""
+    mantissa, power = product
     rest = mantissa - 1.0
     square = rest * rest
     # A least-squares fit of log(1 + rest) / rest, in halves that the CPU can overlap.
     low = (0.99999938 - 0.50003716 * rest) + square * (0.3334149 - 0.24798779 * rest)
     high = (0.19730513 - 0.19684929 * rest) + square * 0.17447378
     return power * LN2 + rest * (low + square * square * high)
+
+
+@inline
+def log(value: Lanes) -> Lanes:
+    """The natural logarithm of positive lanes."""
+    return log_of(split_power(value))
 
 
 @inline

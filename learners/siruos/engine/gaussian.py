@@ -6,7 +6,6 @@ The lanes are eight fields in a tree's leaf, and eight models in a bank.
 import numpy as np
 
 from siruos.engine.compiler import Record, inline
-from siruos.engine.functions import log
 from siruos.engine.lanes import LANES, Lanes, double, load, maximum, minimum, single, store, where
 
 # Three cache lines, of which scoring reads two. The mean alone needs double precision.
@@ -39,7 +38,7 @@ def observe(gaussians: Record, value: Lanes, weight: Lanes) -> None:
 @inline
 def widen_range(gaussians: Record, value: Lanes, present: Lanes) -> None:
     """Track the least and greatest value. Call it before `observe`."""
-    begun = load(gaussians.weight, 0) > 0.0
+    begun = has_weight(gaussians)
     low, high = load(gaussians.low, 0), load(gaussians.high, 0)
     near = single(value)
     store(gaussians.low, 0, where(present, where(begun, minimum(near, low), near), low))
@@ -47,12 +46,17 @@ def widen_range(gaussians: Record, value: Lanes, present: Lanes) -> None:
 
 
 @inline
-def surprise(gaussians: Record, value: Lanes, floor: Lanes, unseen: Lanes) -> Lanes:
-    """Minus twice the log density, less its constant; `unseen` where a lane has no weight."""
+def deviation(gaussians: Record, value: Lanes, floor: Lanes) -> tuple[Lanes, Lanes]:
+    """The squared z-score and the variance. Minus twice the log density is z² + log(variance)."""
     variance = maximum(load(gaussians.variance, 0), floor)
     gap = single(value - load(gaussians.mean, 0))
-    cost = minimum(gap * gap / variance, 1e30) + log(variance)
-    return where(load(gaussians.weight, 0) > 0.0, cost, unseen)
+    return minimum(gap * gap / variance, 1e30), variance
+
+
+@inline
+def has_weight(gaussians: Record) -> Lanes:
+    """A mask of the lanes that have seen a value."""
+    return load(gaussians.weight, 0) > 0.0
 
 
 @inline

@@ -71,7 +71,7 @@ def recall(memory: Memory) -> Batch:
     order = _in_order(entries)
     values = memory.values.reshape(len(entries), memory.values.shape[2])[order]
     labels, weights = entries["label"][order], entries["weight"][order].astype(float)
-    return Batch(values, labels, weights, np.empty((0, 0)), labels, np.empty((0, 0), np.int32))
+    return Batch(values, labels, weights, None, None, None, None)
 
 
 @kernel

@@ -203,7 +203,7 @@ def _branch_weight(forest: Forest, stream: Stream, split: Record, block: int, br
     field = slot - len(stream.floors)
     if split.fan:
         cell = stream.first_cells[field] + branch
-        return forest.counts[block, cell] if branch < split.fan else 0.0  # type: ignore[no-any-return]
+        return forest.counts[block, cell] if branch < split.fan else 0.0
     if split.equality:
         left = forest.counts[block, stream.first_cells[field] + int(split.threshold)]
         whole = forest.totals[block, field]
@@ -211,7 +211,7 @@ def _branch_weight(forest: Forest, stream: Stream, split: Record, block: int, br
         gaussians = forest.gaussians[block, slot // LANES]
         left = lane(_weight_below(gaussians, single(split.threshold)), slot % LANES)
         whole = gaussians.weight[slot % LANES]
-    return max(whole - left, 0.0) if branch else left  # type: ignore[no-any-return]
+    return max(whole - left, 0.0) if branch else left
 
 
 @inline

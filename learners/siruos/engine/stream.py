@@ -11,7 +11,7 @@ import numpy as np
 from siruos.engine.arrays import carry, fill_corner, saved, zeros
 from siruos.engine.compiler import Array, inline
 from siruos.engine.functions import TINY
-from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, observe, surprise
+from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, deviation, observe
 from siruos.engine.lanes import (
     LANES,
     double,
@@ -50,6 +50,7 @@ class Batch(NamedTuple):
     values: Array
     labels: Array
     weights: Array
+    late: Array
     probabilities: Array
     decisions: Array
     reasons: Array
@@ -80,8 +81,9 @@ class Stream(NamedTuple):
     """Per group of slots, a bit for each value that the row has."""
     cells: Array
     """Per categorical field, the cell of the row's value."""
-    unseen: Array
-    """Per numeric slot, the row's surprise to a class that has never seen that field."""
+    overall_squares: Array
+    """Per numeric slot, the row's `deviation`, for a class that has never seen that field."""
+    overall_variances: Array
 
 
 def make_stream(layout: Layout, floor_ratio: float = 1e-6) -> Stream:
@@ -103,7 +105,8 @@ def make_stream(layout: Layout, floor_ratio: float = 1e-6) -> Stream:
         codes=zeros("u4", numbers + categoricals + 1),
         present=zeros("u1", groups_of(numbers + categoricals)),
         cells=zeros("u4", categoricals),
-        unseen=zeros("f4", numbers),
+        overall_squares=zeros("f4", numbers),
+        overall_variances=zeros("f4", numbers),
     )
     fill_corner(stream.columns, numeric)
     fill_corner(stream.columns[numbers:], categorical)
@@ -168,8 +171,9 @@ def screen_numbers(stream: Stream) -> None:
         store(stream.sizes, slot, size)
         store(stream.values, slot, where(usable, value, np.nan))
         stream.present[group] = to_bits(usable)
-        cost = surprise(stream.overall[group], value, load(stream.floors, slot), single(0))
-        store(stream.unseen, slot, cost)
+        square, variance = deviation(stream.overall[group], value, load(stream.floors, slot))
+        store(stream.overall_squares, slot, square)
+        store(stream.overall_variances, slot, variance)
 
 
 @inline

@@ -11,8 +11,8 @@ import numpy as np
 from siruos.engine.arrays import zeros
 from siruos.engine.compiler import Array, inline, routine, signed, unsigned
 from siruos.engine.forest import CLOCK_TICK, Forest, take_block
-from siruos.engine.functions import log
-from siruos.engine.gaussian import MAX_WEIGHT, halve, observe, surprise, widen_range
+from siruos.engine.functions import log_of, times
+from siruos.engine.gaussian import MAX_WEIGHT, deviation, halve, has_weight, observe, widen_range
 from siruos.engine.handles import Handle, unpin
 from siruos.engine.lanes import (
     LANES,
@@ -20,6 +20,7 @@ from siruos.engine.lanes import (
     gather,
     load,
     maximum,
+    prefetch,
     single,
     store,
     to_mask,
@@ -148,27 +149,34 @@ def branch_taken(forest: Forest, stream: Stream, index: int) -> int:
     value = stream.values[node.slot]
     side = (value > node.threshold) | ((value < node.threshold) & node.equality)
     code = min(unsigned(stream.codes[node.slot]), unsigned(node.fan))
-    return unsigned(node.child + side + code + node.fallback * np.isnan(value))
+    return unsigned(node.child + side + code + node.fallback * np.isnan(value))  # type: ignore[no-any-return]
 
 
 @inline
 def _log_likelihood(forest: Forest, stream: Stream, leaf: int, block: int) -> float:
     """The log of Naive Bayes' product over the fields that the row has and the leaf sees."""
     numeric = len(stream.overall)
-    cost = double(0)
+    squares, divisor = double(0), (single(1), single(0))
     for group in range(numeric):
-        slot = group * LANES
+        slot, gaussians = group * LANES, forest.gaussians[block, group]
         used = to_mask(stream.present[group] & forest.visible[leaf, group])
-        value, floor = load(stream.values, slot), load(stream.floors, slot)
-        each = surprise(forest.gaussians[block, group], value, floor, load(stream.unseen, slot))
-        cost += double(where(used, each, 0.0))
+        square, variance = deviation(
+            gaussians, load(stream.values, slot), load(stream.floors, slot)
+        )
+        square = where(has_weight(gaussians), square, load(stream.overall_squares, slot))
+        variance = where(has_weight(gaussians), variance, load(stream.overall_variances, slot))
+        squares += double(where(used, square, 0.0))
+        divisor = times(divisor, where(used, variance, 1.0))
     for group in range(len(stream.present) - numeric):
         field = group * LANES
         used = to_mask(stream.present[numeric + group] & forest.visible[leaf, numeric + group])
         count = gather(forest.counts, block, stream.cells, field) + 1.0
-        among = load(forest.totals, (block, field)) + maximum(load(stream.known, field), 1.0)
-        cost += double(where(used, -2.0 * log(count / among), 0.0))
-    return -0.5 * total(cost)  # type: ignore[no-any-return]
+        odds = (
+            load(forest.totals, (block, field)) + maximum(load(stream.known, field), 1.0)
+        ) / count
+        divisor = times(divisor, where(used, odds * odds, 1.0))
+    # The likelihood is exp(-squares / 2) / sqrt(divisor).
+    return -0.5 * total(squares + double(log_of(divisor)))  # type: ignore[no-any-return]
 
 
 @routine
@@ -181,6 +189,11 @@ def learn_trees(grove: Handle, start: int, stop: int, label: int) -> None:
         work.trees[learning] = tree
         learning = unsigned(learning + (votes.weights[tree] > 0))
     due = unsigned(0)
+    for index in range(learning):
+        block = forest.tallies[work.leaves[work.trees[index]], unsigned(label)].block
+        prefetch(forest.gaussians[block, 0].mean, 0)
+        prefetch(forest.gaussians[block, 0].weight, 0)
+        prefetch(forest.gaussians[block, 0].low, 0)
     for index in range(learning):
         tree = work.trees[index]
         work.trees[due] = tree

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import poisson
-from siruos.engine.compiler import Array, inline, kernel
+from siruos.engine.compiler import Array, fixed_kernel, inline
 from siruos.engine.drift import reset_worst
 from siruos.engine.forest import is_short
 from siruos.engine.functions import log
@@ -56,7 +56,7 @@ def _boost(grove: Handle, policy: _Policy, label: int, weight: float) -> None:
     learn_trees(grove, 0, size, label)
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     forest, stream, votes, _ = grove
     trees, adwins, size = pin(grove), pin(policy.adwins), len(forest.roots)

@@ -13,7 +13,7 @@ from siruos.engine import decisions
 from siruos.engine.adwin import Adwins, clear_adwin, error_rose, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import draw_poissons, mix, poisson_table
-from siruos.engine.compiler import Array, inline, kernel
+from siruos.engine.compiler import Array, fixed_kernel, inline
 from siruos.engine.decisions import Decider, choose, commonest, count_decision, make_decider
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short, plant
 from siruos.engine.functions import log
@@ -120,7 +120,7 @@ def _replay(trees: Handle, policy: _Policy) -> None:
         learn_trees(trees, 0, len(policy.roles), label)
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     forest, stream, votes, _ = grove
     trees, adwins, members = pin(grove), pin(policy.adwins), len(policy.roles)
@@ -134,7 +134,7 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
         _gather_inputs(votes, policy)
         probabilities = batch.probabilities[row]
         stack(stacker, policy.inputs, stream.class_weights, probabilities)
-        decision = batch.decisions[row] = choose(decider, probabilities)
+        decision = batch.decisions[row] = choose(decider, probabilities, not batch.late[row])
         common = commonest(decider)
         if batch.reasons.shape[1] and decision not in (NO_CLASS, common):
             for tree in range(members):

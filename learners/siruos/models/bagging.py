@@ -8,7 +8,7 @@ import numpy as np
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry
 from siruos.engine.chance import draw_poissons, poisson_table
-from siruos.engine.compiler import Array, kernel
+from siruos.engine.compiler import Array, fixed_kernel
 from siruos.engine.drift import reset_worst
 from siruos.engine.forest import is_short
 from siruos.engine.grove import Grove
@@ -28,7 +28,7 @@ class _Policy(NamedTuple):
     adwins: Adwins
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     forest, stream, votes, _ = grove
     trees, adwins, size = pin(grove), pin(policy.adwins), len(forest.roots)

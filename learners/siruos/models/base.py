@@ -89,9 +89,10 @@ class CompiledLearner(Classifier):
             self._widen(rows.layout)
         count, classes = len(rows.labels), rows.layout.classes
         batch = Batch(
-            rows.values,
-            rows.labels,
-            np.ones(count) if rows.weights is None else rows.weights,
+            np.ascontiguousarray(rows.values, np.float64),
+            np.ascontiguousarray(rows.labels, np.int32),
+            np.ones(count) if rows.weights is None else np.ascontiguousarray(rows.weights, float),
+            np.zeros(count, bool) if rows.late is None else np.ascontiguousarray(rows.late, bool),
             np.zeros((count, classes)),
             np.empty(count, np.int32),
             np.empty((count, self._reason_count), np.int32),

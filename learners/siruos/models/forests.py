@@ -8,7 +8,7 @@ import numpy as np
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import draw_poissons, poisson_table
-from siruos.engine.compiler import Array, inline, kernel
+from siruos.engine.compiler import Array, fixed_kernel, inline
 from siruos.engine.drift import REPLACED, watch_tree
 from siruos.engine.forest import is_short
 from siruos.engine.grove import Grove
@@ -42,7 +42,7 @@ class _Policy(NamedTuple):
 @inline
 def _cost(policy: _Policy, label: int) -> float:
     """A class's cost, less the factor that all classes share."""
-    return 1 / max(policy.recent_counts[label], 1)  # type: ignore[no-any-return]
+    return 1 / max(policy.recent_counts[label], 1)
 
 
 @inline
@@ -74,7 +74,7 @@ def _is_minority(policy: _Policy, label: int, learned: int) -> bool:
     return outnumbered
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     forest, stream, votes, _ = grove
     trees, adwins, size = pin(grove), pin(policy.adwins), policy.trees

@@ -6,7 +6,7 @@ import numpy as np
 
 from siruos.engine.arrays import fill_corner, zeros
 from siruos.engine.chance import poisson_table
-from siruos.engine.compiler import Array, kernel
+from siruos.engine.compiler import Array, fixed_kernel, kernel
 from siruos.engine.grove import Grove, plant_trees
 from siruos.engine.handles import pin
 from siruos.engine.lanes import LANES, maximum, padded, store
@@ -24,7 +24,7 @@ class _Policy(NamedTuple):
     chunk: Memory
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     """Score rows and collect them, until the chunk is full."""
     forest, stream, votes, _ = grove

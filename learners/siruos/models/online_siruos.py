@@ -7,7 +7,7 @@ import numpy as np
 from siruos.engine.arrays import saved
 from siruos.engine.bank import Bank, learn_bank, make_bank, score_bank
 from siruos.engine.chance import draw_poissons, poisson_table
-from siruos.engine.compiler import Array, inline, kernel, unsigned
+from siruos.engine.compiler import Array, fixed_kernel, inline, unsigned
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short
 from siruos.engine.grove import (
     Grove,
@@ -59,7 +59,7 @@ def _stack(grove: Grove, policy: _Policy, meta: Handle) -> None:
     screen_numbers(inputs)
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy, stacker: Grove) -> int:
     forest, stream, votes, _ = grove
     trees, meta = pin(grove), pin(stacker)

@@ -12,7 +12,7 @@ import numpy as np
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import poisson, poisson_table
-from siruos.engine.compiler import Array, inline, kernel
+from siruos.engine.compiler import Array, fixed_kernel, inline
 from siruos.engine.drift import REPLACED, WARNED, watch_tree
 from siruos.engine.forest import is_short
 from siruos.engine.grove import Grove, plant_trees
@@ -80,7 +80,7 @@ def _choose_says(policy: _Policy, size: int) -> None:
         policy.says[tree] = policy.merits[tree] if best > 0 else 1.0
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     """Score and learn rows, until a contest is to begin or end."""
     forest, stream, votes, _ = grove

@@ -1,6 +1,6 @@
 """The two base learners, each on its own."""
 
-from siruos.engine.compiler import kernel
+from siruos.engine.compiler import fixed_kernel
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short
 from siruos.engine.grove import Grove
 from siruos.engine.handles import pin
@@ -11,7 +11,7 @@ from siruos.learner import NO_CLASS, Layout, State
 from siruos.models.base import CompiledLearner, check, checked_rule
 
 
-@kernel
+@fixed_kernel
 def _advance(batch: Batch, start: int, grove: Grove) -> int:
     forest, stream, votes, _ = grove
     tree = pin(grove)
