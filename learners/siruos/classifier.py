@@ -20,6 +20,7 @@ from siruos.values import Label
 
 _FRAME_ROWS = 4_096
 _HEAVIEST = 1_000_000
+_ONE_LATE = np.ones(1, bool)
 
 
 class Classifier(base.Classifier):
@@ -89,7 +90,8 @@ class Classifier(base.Classifier):
             _check_labels(encoder.classes, [y])
         values = encoder.encode_one(x, learn=True)
         labels = np.array((encoder.classes.add(y),), np.int32)
-        self.run(Rows(encoder.layout, values, labels, None if w == 1 else np.array((float(w),))))
+        weights = None if w == 1 else np.array((float(w),))
+        self.run(Rows(encoder.layout, values, labels, weights, _ONE_LATE))
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Label, float]:
         if not (labels := self.encoder.classes.labels):
@@ -133,6 +135,7 @@ class Classifier(base.Classifier):
                     np.ascontiguousarray(values[start:stop, : len(categories)]),
                     numbers[start:stop],
                     None if w is None else weights[offset + start : offset + stop],
+                    np.ones(stop - start, bool),
                 )
                 self.run(rows)
 

@@ -40,7 +40,7 @@ class Rows:
     weights: NDArray[np.float64] | None = None
     """Positive weights to learn with, or None for 1."""
     late: NDArray[np.bool_] | None = None
-    """The rows that were scored earlier and come again with their label. None means no row."""
+    """The rows that come only to be learned: no one sees their scores. None means no row."""
 
 
 class Scores(NamedTuple):
