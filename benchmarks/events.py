@@ -4,6 +4,7 @@ python -m benchmarks.events [reading | one-row | waiting | messy | threads]
 """
 
 import datetime
+import gc
 import random
 import resource
 import sys
@@ -105,6 +106,7 @@ def reading() -> None:
         "bank, messy": make_messy(bank),
         "500 fields": list(wide(500, 6_000)),
     }
+    gc.freeze()  # Or the collector would walk these streams in the middle of a measurement.
     print(f"{'µs per message':24}{'batch':>7}{'parse':>8}{'intake':>8}{'pipeline':>10}")
     for name, events in streams.items():
         raw = list(map(orjson.dumps, events))

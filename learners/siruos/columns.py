@@ -55,13 +55,16 @@ class Flattener:
     def __init__(
         self,
         ignored: Callable[[str], bool],
-        plain: Callable[[str], bool],
+        plain: Mapping[str, str] | None = None,
         special: Collection[str] = (),
     ) -> None:
-        """`plain` fields may be given as floats. `special` paths, like the label, are left out."""
+        """`plain` names, by path, the fields that may be given as floats.
+
+        `special` paths, such as the label's, are left out.
+        """
         self.columns: dict[str, Column] = {}
         self._ignored = ignored
-        self._plain = plain
+        self._plain = plain if isinstance(plain, Mapping) else {}
         self._special = special
         self._paths = 0
 
@@ -105,7 +108,7 @@ class Flattener:
                 f"The field {_top(prefix)!r} is nested deeper than the limit of {MAX_DEPTH} levels."
             )
         keys = list(objects[0])
-        plain = [key for key in keys if self._is_plain(f"{prefix}{key}")]
+        plain = [key for key in keys if f"{prefix}{key}" in self._plain]
         fetched = _fetch_if_alike(objects, keys, plain)
         keys = sorted(set().union(*objects) if fetched is None else keys, key=str)
         self._count(len(keys), prefix[:-1])
@@ -113,7 +116,10 @@ class Flattener:
             if (path := f"{prefix}{key}") in self._special:
                 continue
             column = None if fetched is None else fetched[key]
-            if column is None or not (isinstance(column, list) or self._is_plain(path)):
+            if isinstance(column, np.ndarray) and self._is_plain(path):
+                self.columns[self._plain[path]] = column
+                continue
+            if not isinstance(column, list):
                 column = list(map(dict.get, objects, repeat(key)))  # type: ignore[arg-type]
             self._add(path, column, depth)
 
@@ -152,8 +158,7 @@ class Flattener:
             self._put(name + "'", [None if first is None else second for first, second in pairs])
 
     def _is_plain(self, path: str) -> bool:
-        name = field_name(path)
-        return self._plain(name) and name not in self.columns
+        return path in self._plain and self._plain[path] not in self.columns
 
     def _count(self, paths: int, parent: str) -> None:
         self._paths += paths

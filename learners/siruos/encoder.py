@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from siruos.classes import Classes
 from siruos.columns import (
     CONTAINERS,
+    WRAPPER,
     Column,
     Flattener,
     Indexed,
     as_floats,
     as_list,
+    field_name,
     too_many_fields,
 )
 from siruos.errors import SiruosError
@@ -64,6 +66,9 @@ class Encoder:
         }
         self._fields: dict[str, Field] = {}
         self._dropped: list[str] = []
+        self._plain_paths: dict[str, str] = {}
+        self.revision = 0
+        """Rises whenever a batch may have changed how a field is read."""
         self._number_columns: dict[str, int] = {}
         self._code_columns: dict[str, int] = {}
 
@@ -84,13 +89,12 @@ class Encoder:
         """Replace the patterns of fields to ignore. A field that has columns keeps them, empty."""
         rule = self.rules["ignore"] = Patterns(patterns)
         self._dropped = list(filter(rule.match, self._fields))
+        self._plain_paths.clear()
+        self.revision += 1
 
     def flattener(self, special: Collection[str] = (), *, raw: bool = False) -> Flattener:
         """A collector of columns for `encode`. With `raw`, it keeps all values as they are."""
-        fields = {} if raw else self._fields
-        return Flattener(
-            self.rules["ignore"].match, lambda name: name in fields and fields[name].plain, special
-        )
+        return Flattener(self.rules["ignore"].match, None if raw else self._plain_paths, special)
 
     def check_room(self, columns: Mapping[str, Column]) -> None:
         """Raise if these columns bring more fields than there is room for."""
@@ -115,13 +119,21 @@ class Encoder:
             self.check_room(columns)
         learning = learn if isinstance(learn, list) else [learn] * rows
         growths: list[_Growth] = []
-        read = []
+        read: list[tuple[str, Floats | None, Floats | None]] = []
         for name, column in columns.items():
+            if isinstance(column, np.ndarray):
+                read.append((name, column, None))
+                continue
             if name not in self._fields:
                 if all(value is None for value in compress(as_list(column), learning)):
                     continue
                 self._fields[name] = Field(name, self._declared_kind(name))
-            read.append((name, *_read_column(self._fields[name], column, learning, growths)))
+            numbers, codes = _read_column(field := self._fields[name], column, learning, growths)
+            read.append((name, numbers, codes))
+            self.revision += numbers is not None and codes is not None
+            if field.plain:
+                paths = name, f"{WRAPPER}.{name}"
+                self._plain_paths |= {path: name for path in paths if field_name(path) == name}
         before, growth = self.categories, {}
         for step in sorted(growths):
             self._grow(step.name, step.room)
@@ -211,11 +223,12 @@ class Encoder:
 
 
 def _read_column(
-    field: Field, column: Column, learning: list[bool], growths: list[_Growth]
+    field: Field, column: list[Any] | Indexed, learning: list[bool], growths: list[_Growth]
 ) -> tuple[Floats | None, Floats | None]:
-    """A column's numbers and codes. Only values that the field has not met are read one by one."""
-    if isinstance(column, np.ndarray):
-        return column, None
+    """A column's numbers and codes.
+
+    It gives both only if it had to read values one by one, which are those the field has not met.
+    """
     if field.plain and (floats := _spelled_numbers(as_list(column))) is not None:
         return floats, None
     distinct = column.distinct if isinstance(column, Indexed) else column

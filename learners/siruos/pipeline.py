@@ -71,6 +71,7 @@ class Pipeline:
         self._shown = 0
         """How many classes the next prediction names."""
         self._readings: dict[str, str] = {}
+        self._revision = 0
         self.intake = Intake(options, Encoder(options.categorical, options.numeric, options.ignore))
         for name, learner in learners.items():
             self.add_learner(name, learner)
@@ -138,7 +139,8 @@ class Pipeline:
                 self.run(item, output)
             else:
                 output.rejections.append(item)
-        if (readings := self.fields()) != self._readings:
+        if self._revision != self.intake.encoder.revision:
+            self._revision, readings = self.intake.encoder.revision, self.fields()
             output.fields = {
                 name: text for name, text in readings.items() if text != self._readings.get(name)
             }
