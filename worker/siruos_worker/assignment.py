@@ -1,7 +1,7 @@
 """The partitions that the group has given to this worker, from assignment to loss."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import structlog
 from confluent_kafka import KafkaException
@@ -68,25 +68,21 @@ class Assignment:
     @property
     def settled(self) -> bool:
         """Whether the worker is in the group, and has opened all that it owns."""
-        opened = len(self.partitions) == len(self._owned) and not self._merge_due
-        return self.membership is not None and opened
+        return self.membership is not None and self._opened
 
     def open_next(self) -> Partition | None:
         """Open one partition if any is waiting, or else the merge if that is."""
-        unopened = self._owned - self.partitions.keys()
-        if (
-            unopened - self._located.keys() if unopened else self._merge_due
-        ) and not self._config.embedded:
+        # Checkpoints are about to be read, and must be held against the topics as they are now.
+        if not (self._opened or self._located or self._config.embedded):
             self._compare(self._catalogue.survey(self._inputs))
         if unopened := self._owned - self.partitions.keys():
-            if unknown := [place for place in unopened if place not in self._located]:
-                self._located |= self._locate(dict.fromkeys(unknown, "model"))
-            return self._open(min(unopened))
+            if not self._located:
+                self._located = self._recovery.locate(dict.fromkeys(unopened, "model"), self.topics)
+            return self._open(min(self._located))
         if self._merge_due:
             count = self.topics[self._config.log].partitions
-            self.merge = Merge(
-                self._config, self._decoder, self._locate(self._source_roles()), count
-            )
+            starts = self._recovery.locate(self._source_roles(), self.topics)
+            self.merge = Merge(self._config, self._decoder, starts, count)
             self.changed = time.monotonic()
         return None
 
@@ -176,18 +172,16 @@ class Assignment:
         return Place(self._config.log, 0)
 
     @property
+    def _opened(self) -> bool:
+        return len(self.partitions) == len(self._owned) and not self._merge_due
+
+    @property
     def _merge_due(self) -> bool:
         return bool(self._config.label_topic) and self._merger in self._owned and not self.merge
 
     def _provision(self) -> dict[str, TopicInfo]:
-        return (embedded_topics if self._config.embedded else provision)(
-            self._catalogue.admin, self._config
-        )
-
-    def _locate(
-        self, roles: Mapping[Place, Role]
-    ) -> dict[Place, tuple[Checkpoint | None, Checkpoint]]:
-        return self._recovery.locate(roles, self.topics)
+        describe = embedded_topics if self._config.embedded else provision
+        return describe(self._catalogue.admin, self._config)
 
     def _gain(self, numbers: list[int]) -> None:
         self._owned.update(Place(self._config.log, number) for number in numbers)

@@ -31,14 +31,12 @@ def find_hints(
             f"The last reason: {last_refusal}"
         )
     elif events and not totals["labelled"]:
+        labels = f"--label-field (now {options.label_field!r})"
         if totals["waiting"] or totals["expired"] or totals["evicted"]:
             late = f"and {ids}" if config.label_topic else "or name their topic with --label-topic"
-            advice = f"If labels should have come by now, check --label-field {{}} {late}."
+            advice = f"If labels should have come by now, check {labels} {late}."
         else:
-            advice = (
-                f"No event has an id to join one by, either. Check --label-field {{}} and {ids}."
-            )
-        advice = advice.replace("{}", f"(now {options.label_field!r})", 1)
+            advice = f"No event has an id to join one by, either. Check {labels} and {ids}."
         hints["no labels"] = f"No event has had a label, so nothing is learned. {advice}"
     if unmatched > max(totals["joined"], 10):
         advice = f"Check {ids}, --label-wait and --max-waiting."
