@@ -1,8 +1,6 @@
 """`siruos automl` and `siruos tune`."""
 
-import inspect
 import json
-import pkgutil
 
 import numpy as np
 import pandas as pd
@@ -133,8 +131,7 @@ def test_tune_keeps_the_default_unless_later_rows_confirm(monkeypatch, capsys, b
 @pytest.mark.parametrize("name", registry.LEARNERS)
 def test_every_learner_accepts_both_ends_of_its_ranges(name):
     kind = streams._Kind.of(name)
-    parameters = inspect.signature(pkgutil.resolve_name(registry.LEARNERS[name])).parameters
-    assert kind.space or set(parameters) <= {"memory_mb", "seed"}
+    assert kind.space or name == "naive-bayes"
     assert kind.spec(kind.defaults) == name
     for end in 0, 1:
         ends = {key: values[end] for key, values in kind.space.items()}

@@ -24,7 +24,7 @@ from siruos.automl.presets import PRESETS
 from siruos.automl.schema import Schema
 from siruos.automl.search import check_budget
 from siruos.automl.tables import Entry, TableSearch
-from siruos.columns import Column, Flattener
+from siruos.columns import Column, Flattener, field_name
 from siruos.errors import SiruosError
 from siruos.files import replacing
 from siruos.options import MAX_CLASSES, MAX_FIELDS
@@ -204,9 +204,10 @@ class ImbaML(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not is_frame:
             return dict(sorted(zip(names, map(_column, cells.T), strict=True))), len(cells), set()
         frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
+        plain = {name: field_name(name) for name in names}
         columns: dict[str, Column] = {}
         for start in range(0, len(names), MAX_FIELDS):  # A table may be wider than an event.
-            flattener = Flattener(ignored=lambda _: False, plain=lambda _: True)
+            flattener = Flattener(ignored=lambda _: False, plain=plain)
             flattener.add_frame(frame[:, start : start + MAX_FIELDS])
             columns |= flattener.columns
         coded = {name for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}

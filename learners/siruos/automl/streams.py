@@ -104,7 +104,7 @@ class _Kind:
         registry.build(spec, 0)
         self = cls(name, fixed, {}, {})
         factory = pkgutil.resolve_name(registry.LEARNERS[name])
-        for key, parameter in inspect.signature(factory, eval_str=True).parameters.items():
+        for key, parameter in inspect.signature(factory.__init__, eval_str=True).parameters.items():
             if key in fixed:
                 continue
             if typing.get_origin(parameter.annotation) is Literal:
