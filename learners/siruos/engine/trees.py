@@ -68,6 +68,21 @@ def score_trees(grove: Handle, start: int, stop: int) -> None:
 @inline
 def score_learners(grove: Handle, start: int, stop: int) -> None:
     """Score only those trees of a range that have a weight to learn the row with."""
+    if count := _list_learners(grove, start, stop):
+        _score(grove, count)
+
+
+@inline
+def route_learners(grove: Handle, start: int, stop: int) -> None:
+    """Like `score_learners`, but cheaper: the row will not count for or against Naive Bayes."""
+    forest, stream, votes, work = unpin(grove)
+    _descend(forest, stream, work, _list_learners(grove, start, stop))
+    for tree in range(start, stop):
+        votes.bayes[tree] = votes.majority[tree] = 0
+
+
+@inline
+def _list_learners(grove: Handle, start: int, stop: int) -> int:
     forest, _, votes, work = unpin(grove)
     count = unsigned(0)
     for index in range(stop - start):
@@ -75,8 +90,7 @@ def score_learners(grove: Handle, start: int, stop: int) -> None:
         work.trees[count] = tree
         work.leaves[tree] = forest.roots[tree]
         count = unsigned(count + (votes.weights[tree] > 0))
-    if count:
-        _score(grove, signed(count))
+    return signed(count)  # type: ignore[no-any-return]
 
 
 @inline

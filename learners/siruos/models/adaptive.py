@@ -16,10 +16,10 @@ from siruos.engine.chance import draw_poissons, mix, poisson_table
 from siruos.engine.compiler import Array, fixed_kernel, inline
 from siruos.engine.decisions import Decider, choose, commonest, count_decision, make_decider
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short, plant
-from siruos.engine.functions import log
+from siruos.engine.functions import exp, log
 from siruos.engine.grove import Grove
 from siruos.engine.handles import Handle, pin, unpin
-from siruos.engine.lanes import LANES, double, load, maximum, minimum, padded, single, store
+from siruos.engine.lanes import LANES, double, load, maximum, minimum, padded, single, store, total
 from siruos.engine.memory import Memory, make_memory, read_remembered, remember
 from siruos.engine.neighbours import (
     BLOCK,
@@ -31,7 +31,7 @@ from siruos.engine.neighbours import (
 from siruos.engine.reasons import credit_path, name_strongest
 from siruos.engine.stacker import Stacker, learn_stack, make_stacker, stack
 from siruos.engine.stream import Batch, note_row, read_row
-from siruos.engine.trees import learn_trees, score_learners, score_trees
+from siruos.engine.trees import learn_trees, route_learners, score_trees
 from siruos.engine.votes import NEVER, Votes
 from siruos.errors import SiruosError
 from siruos.learner import NO_CLASS, Layout, State
@@ -40,6 +40,9 @@ from siruos.models.base import CompiledLearner, check, check_choice
 _AIMS = {"f1": decisions.MACRO_F1, "balanced-accuracy": decisions.BALANCED_ACCURACY}
 _SMOOTHING = 0.3
 """The weight that each class is given in a leaf before its share is taken."""
+_ODDS_SCALE = 3
+"""Lets the stacker move the weight of the summed odds further than that of one member."""
+_EASY, _EASY_STRIDE = 0.98, 4
 _DRIFT = 1e-4
 _SHORTEST_LIFE, _LONGEST_LIFE = 1_000, 400_000
 _REPLAY_EVERY = 4
@@ -70,8 +73,8 @@ class _Policy(NamedTuple):
 
 
 @inline
-def _gather_inputs(votes: Votes, policy: _Policy) -> None:
-    """Per class: each member's log share, each member's likelihood, and two nearness scores."""
+def _gather_inputs(votes: Votes, policy: _Policy, common: int) -> None:
+    """Per class: each member's log share and likelihood, then nearness and the summed odds."""
     classes, width = votes.priors.shape
     for first in range(0, width, LANES):
         mass, best = single(_SMOOTHING * classes), double(NEVER / 2)
@@ -87,6 +90,14 @@ def _gather_inputs(votes: Votes, policy: _Policy) -> None:
     for label, distance in enumerate(policy.neighbours.distances):
         policy.inputs[label, 2 * width] = -math.log(distance + 1e-3)
         policy.inputs[label, 2 * width + 1] = -math.sqrt(distance)
+        # A sum of logs drowns the one tree that has found a small pocket. A sum of odds does not.
+        odds = single(0)
+        for first in range(0, width, LANES):
+            share = exp(load(policy.inputs, (label, first)))
+            odds += share / (1.0001 - share)
+        log_odds = _ODDS_SCALE * math.log(total(odds) + 1e-9)
+        policy.inputs[label, 2 * width + 2] = log_odds
+        policy.inputs[label, 2 * width + 3] = log_odds * (label != common)
 
 
 @inline
@@ -116,7 +127,7 @@ def _replay(trees: Handle, policy: _Policy) -> None:
         draw_poissons(policy.poissons, key, -learned, votes.weights)
         for tree, role in enumerate(policy.roles):
             votes.weights[tree] *= weight * role.replayed
-        score_learners(trees, 0, len(policy.roles))
+        route_learners(trees, 0, len(policy.roles))
         learn_trees(trees, 0, len(policy.roles), label)
 
 
@@ -131,11 +142,11 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
         read_row(stream, batch.values, row)
         score_trees(trees, 0, members)
         measure_distances(policy.neighbours, stream, batch.values[row])
-        _gather_inputs(votes, policy)
+        common = commonest(decider)
+        _gather_inputs(votes, policy, common)
         probabilities = batch.probabilities[row]
         stack(stacker, policy.inputs, stream.class_weights, probabilities)
         decision = batch.decisions[row] = choose(decider, probabilities, not batch.late[row])
-        common = commonest(decider)
         if batch.reasons.shape[1] and decision not in (NO_CLASS, common):
             for tree in range(members):
                 say = max(stacker.weights[tree], 0.01)
@@ -145,8 +156,10 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
         label, weight = int(batch.labels[row]), batch.weights[row]
         if label == NO_CLASS:
             continue
-        if stream.class_weights[label]:
-            learn_stack(stacker, policy.inputs, probabilities, label, weight)
+        # Easy rows teach the stacker little, so one in a few stands for them all.
+        stride = _EASY_STRIDE if probabilities[label] > _EASY else 1
+        if stream.class_weights[label] and mix(1, stream.head[0].learned) % stride == 0:
+            learn_stack(stacker, policy.inputs, probabilities, label, weight * stride)
         count_decision(decider, decision, label, weight)
         note_row(stream, label, weight)
         add_neighbour(policy.neighbours, batch.values[row], label)
@@ -189,7 +202,7 @@ class AdaptiveSIRUOS(CompiledLearner):
         The number of trees that start anew at fixed ages, from 1,000 to 400,000 rows.
     evidence
         The log likelihood that a split must gain in the most eager tree. The most cautious one
-        asks for five times as much.
+        asks for four times as much.
     replays
         How many times a rare row may be taught again.
     neighbours
@@ -216,10 +229,10 @@ class AdaptiveSIRUOS(CompiledLearner):
         cost_ratio: float | None = None,
         alert_share: float | None = None,
         reasons: bool = False,
-        trees: int = 9,
-        young_trees: int = 6,
+        trees: int = 11,
+        young_trees: int = 12,
         evidence: float = 4,
-        replays: float = 100,
+        replays: float = 30,
         neighbours: int = 128,
         drift: bool = True,
         memory_mb: float = 128,
@@ -248,7 +261,9 @@ class AdaptiveSIRUOS(CompiledLearner):
     def _make_policy(self, old: Layout, state: State) -> _Policy:
         classes, columns = self._layout.classes, len(self._layout.categories)
         members, width = len(self._roles), padded(len(self._roles))
-        weights = np.repeat([1 / members, 0.5 / members, 0], [width, width, LANES])
+        # Trees that take replays overrate rare classes, so they start with less say.
+        says = np.pad(np.where(self._roles["replayed"], 0.15, 1), (0, width - members))
+        weights = np.concatenate([says, says / 2, np.zeros(LANES)]) / says.sum()
         affordable = int(self.memory_mb * 2**20 / 16 / (8 * max(classes, 2) * (columns + 2)))
         near = min(self.neighbours, _NEIGHBOUR_ROWS // max(classes, 1), affordable + 1)
         remembered = max(min(_REMEMBERED_ROWS, affordable), 1)
@@ -288,14 +303,14 @@ def _aim(decision: str, cost_ratio: float | None, alert_share: float | None) -> 
 
 
 def _members(steady: int, young: int, evidence: float, drift: bool) -> tuple[Array, list[Rule]]:
-    """Each member's role and rule. Replayed rows repeat their evidence, so they must bring more."""
-    members = []
-    for tree, needed in enumerate(np.geomspace(evidence, 5 * evidence, steady)):
-        replayed = tree % 2 == 1 and tree < steady / 2
-        members.append(((0, drift and tree % 2 == 0, replayed), 50, needed * (1 + 1.5 * replayed)))
+    """Each member's role and rule. Steady trees are watched for drift and take replays in turn."""
+    roles = [(0, drift and tree % 2 == 0, tree % 2) for tree in range(steady)]
     # Lives are odd and unrelated, so that trees do not start anew together.
-    for life in np.geomspace(_SHORTEST_LIFE, _LONGEST_LIFE, young):
-        members.append(((int(life) | 1, False, True), 25, 2.5 * evidence))
-    roles = np.array([role for role, _, _ in members] + [(0, False, False)], _ROLE)
-    rules = [Rule(grace, min_branch=1e-4, evidence=needed) for _, grace, needed in members]
-    return roles, [*rules, NAIVE_BAYES]
+    roles += [(int(life) | 1, 0, 1) for life in np.geomspace(_SHORTEST_LIFE, _LONGEST_LIFE, young)]
+    needs = [*np.geomspace(evidence, 4 * evidence, steady), *[evidence] * young]
+    # Replayed rows repeat their evidence, so a tree that takes them asks for more.
+    rules = [
+        Rule(grace=100 if replayed else 50, min_branch=1e-4, evidence=need * (1 + 1.5 * replayed))
+        for (_, _, replayed), need in zip(roles, needs, strict=True)
+    ]
+    return np.array([*roles, (0, 0, 0)], _ROLE), [*rules, NAIVE_BAYES]
