@@ -6,11 +6,12 @@ compilation are not counted. Joining the group is, and so is the worker's last s
 
 import json
 import random
-import resource
+import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import orjson
 from confluent_kafka import Consumer, Message, Producer
@@ -84,7 +85,9 @@ def river(broker: str, topic: str, name: str, rows: int, *nominal: str) -> Calla
     return run
 
 
-def worker(broker: str, topic: str, name: str, rows: int, *learners: str) -> Callable[[], dict]:
+def worker(
+    broker: str, topic: str, name: str, rows: int, threads: str, *learners: str
+) -> Callable[[], dict]:
     """The worker as the command builds it, with a stopwatch around the learner."""
     from siruos import registry
     from siruos_schemas.clients import Cluster
@@ -95,7 +98,9 @@ def worker(broker: str, topic: str, name: str, rows: int, *learners: str) -> Cal
 
     logs.configure("error")
     cluster = Cluster({"bootstrap.servers": broker})
-    config = WorkerConfig(cluster=cluster, topic=topic, name=name, learners=learners)
+    config = WorkerConfig(
+        cluster=cluster, topic=topic, name=name, learners=learners, threads=int(threads)
+    )
     ours = Worker(config)
     Models(config).compile()
     kind = type(registry.build(learners[0] if learners else registry.DEFAULT_LEARNER, 0)[1])
@@ -133,7 +138,9 @@ def main() -> None:
     started = time.process_time()
     result = run()
     result["cpu_us"] = 1e6 * (time.process_time() - started) / int(rows)
-    result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # The peak that getrusage gives would include that of the parent process.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    result["peak_mb"] = int(peak[1]) / 1024
     print(json.dumps(result))
 
 

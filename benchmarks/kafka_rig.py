@@ -81,11 +81,14 @@ class Rig:
         if (key := (loop, topic, extra, rows)) not in self._runs:
             name = self._application()
             arguments = [loop, self._broker, topic.name, name, str(rows or topic.rows)]
-            arguments += self._learners if loop == "worker" else extra
+            arguments += extra
             command = [sys.executable, "-m", "benchmarks.kafka_loops", *arguments]
             printed = subprocess.check_output(command, timeout=PATIENCE_SECONDS)
             self._runs[key] = json.loads(printed) | {"name": name}
         return self._runs[key]
+
+    def worker(self, topic: Topic, threads: int = 1) -> dict:
+        return self.run("worker", topic, str(threads), *self._learners)
 
     def macro_f1(self, name: str, source: str, rows: int) -> float:
         labels = open_source(source, limit=rows).table().columns[-1].to_pylist()
@@ -100,7 +103,7 @@ class Rig:
         """Milliseconds for each event. The worker is up, and has scored one event, beforehand."""
         topic = self._application()
         self._create(1, topic)
-        with self._worker(topic, topic), self._reader(f"{topic}.predictions") as reader:
+        with self._command(topic, topic), self._reader(f"{topic}.predictions") as reader:
             subprocess.run(self._replay(source, topic, 1), check=True, capture_output=True)
             next(_batches(reader, 1))
             command = [*self._replay(source, topic, rows), "--rate", str(rate)]
@@ -115,7 +118,7 @@ class Rig:
         name = self._application()
         with self._reader(f"{name}.predictions") as reader:
             started = time.perf_counter()
-            with self._worker(topic.name, name, variables):
+            with self._command(topic.name, name, variables):
                 next(_batches(reader, 1))
                 return time.perf_counter() - started
 
@@ -134,7 +137,7 @@ class Rig:
         return [*SIRUOS, "replay", source, *options]
 
     @contextmanager
-    def _worker(self, topic: str, name: str, variables: dict | None = None) -> Iterator[None]:
+    def _command(self, topic: str, name: str, variables: dict | None = None) -> Iterator[None]:
         options = ["--topic", topic, "--name", name, "-b", self._broker, "--log-level", "error"]
         options += [f"--learner={learner}" for learner in self._learners]
         environment = os.environ | (variables or {})

@@ -2,7 +2,8 @@
 
     python -m benchmarks.kafka_speed [PART ...]
 
-It starts a broker of its own, unless SIRUOS_TEST_BROKER names one. Run it on an idle machine.
+It starts a broker of its own, unless SIRUOS_TEST_BROKER names one. Run it on an idle Linux
+machine.
 """
 
 import argparse
@@ -51,7 +52,7 @@ def against_river(rig: Rig) -> None:
             schema = open_source(source, limit=1).table().schema
             nominal = [field.name for field in schema if field.type == "string"]
             topic = rig.load(source, rows)
-            ours = rig.run("worker", topic)
+            ours = rig.worker(topic)
             theirs = rig.run("river", topic, *nominal, rows=river_rows)
             ratios.append(theirs["cpu_us"] / ours["cpu_us"])
             our_f1, their_f1 = (rig.macro_f1(r["name"], source, river_rows) for r in (ours, theirs))
@@ -76,7 +77,7 @@ def beyond_the_model(rig: Rig) -> None:
         ("58 classes", rig.table(fields=6, classes=58, rows=50_000), 50_000, 58),
     ):
         topic = rig.load(source, rows)
-        ours, bare = rig.run("worker", topic), rig.run("bare", topic, str(classes))
+        ours, bare = rig.worker(topic), rig.run("bare", topic, str(classes))
         beyond = ours["cpu_us"] - ours["model_us"]
         ratios.append(beyond / bare["cpu_us"])
         print(
@@ -88,7 +89,7 @@ def beyond_the_model(rig: Rig) -> None:
 
 def latency(rig: Rig) -> None:
     """From an event's produce to a read_committed consumer's receipt, at half of full load."""
-    full = rig.run("worker", rig.load(AGRAWAL, MILLION))["events_per_second"]
+    full = rig.worker(rig.load(AGRAWAL, MILLION))["events_per_second"]
     delays = rig.latencies(AGRAWAL, MILLION, rate=full / 2)
     median, high, worst = np.percentile(delays, [50, 99, 100])
     print(f"{full / 2:,.0f} events a second: median {median:.0f} ms, worst {worst:.0f} ms")
@@ -96,12 +97,19 @@ def latency(rig: Rig) -> None:
 
 
 def scaling(rig: Rig) -> None:
-    """One worker, with ten times the rows and with more partitions."""
-    for rows, partitions in ((MILLION // 10, 1), (MILLION, 1), (MILLION, 4), (MILLION, 40)):
-        ours = rig.run("worker", rig.load(AGRAWAL, rows, partitions))
+    """One worker, with ten times the rows, more partitions, and two threads."""
+    for rows, partitions, threads in (
+        (MILLION // 10, 1, 1),
+        (MILLION, 1, 1),
+        (MILLION, 4, 1),
+        (MILLION, 4, 2),
+        (MILLION, 40, 1),
+    ):
+        ours = rig.worker(rig.load(AGRAWAL, rows, partitions), threads)
         print(
-            f"{rows:,} rows, partitions {partitions}: {ours['events_per_second']:,.0f} events a "
-            f"second, {ours['cpu_us']:.1f} µs, peak memory {ours['peak_mb']:.0f} MB"
+            f"{rows:,} rows, partitions {partitions}, threads {threads}: "
+            f"{ours['events_per_second']:,.0f} events a second, {ours['cpu_us']:.1f} µs, "
+            f"peak memory {ours['peak_mb']:.0f} MB"
         )
 
 
@@ -114,7 +122,7 @@ def replay(rig: Rig) -> None:
         ("CSV of 500 fields", rig.table(fields=500, classes=2, rows=20_000), 20_000),
     ):
         topic = rig.load(source, rows)
-        sent, taken = rows / topic.seconds, rig.run("worker", topic)["events_per_second"]
+        sent, taken = rows / topic.seconds, rig.worker(topic)["events_per_second"]
         ratios.append(sent / taken)
         print(f"{title}: replay {sent:,.0f} events a second, worker {taken:,.0f}")
     verdict("slowest replay", min(ratios), "times the worker", least=1)
@@ -159,7 +167,7 @@ def main() -> None:
         broker = broker or stack.enter_context(ApacheKafka(heap_mb=1024, long_lived=True)).address
         rig = stack.enter_context(Rig(broker, arguments.learner))
         # The broker compiles its own code as it runs, and the learner may not be compiled yet.
-        rig.run("worker", rig.load("sea", 300_000))
+        rig.worker(rig.load("sea", 300_000))
         for name in arguments.parts or PARTS:
             print(f"\n{name}: {PARTS[name].__doc__}")
             PARTS[name](rig)
