@@ -77,11 +77,6 @@ class Cluster:
             if key.startswith(_REGISTRY)
         }
 
-    def without(self, setting: str) -> Self:
-        """The same cluster, less what the user gave for this setting, for any kind of client."""
-        names = {role + setting for role in ("", *_ROLES)}
-        return type(self)({k: v for k, v in self._settings.items() if k not in names})
-
     def consumer(self, required: Settings, defaults: Settings | None = None) -> Consumer:
         """The user's settings replace `defaults`, and may not contradict `required`."""
         return self._build(Consumer, "consumer.", required, defaults or {})

@@ -59,7 +59,6 @@ def test_the_user_may_tune_but_not_contradict(any_broker):
     for spelling in ("acks", "request.required.acks", "producer.acks"):
         with pytest.raises(SiruosError, match="acks cannot be changed"):
             cluster(**{spelling: "1"}).producer({"acks": "all"})
-    client_id(lambda s: cluster(acks="1").without("acks").producer({"acks": "all", **s}))
 
 
 def test_registry_settings_share_the_file(properties, any_broker):
