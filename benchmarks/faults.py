@@ -7,6 +7,7 @@ It runs a broker of its own, and exits with 1 unless the output equals an unbrok
 
 import argparse
 import logging
+import shutil
 import sys
 import tempfile
 import time
@@ -36,7 +37,7 @@ def main() -> None:
 
     faults, started = schedule(arguments.faults, arguments.seed), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="siruos-faults-"))
-    print(f"The workers' logs are in {folder}")
+    print(f"The workers' logs are in {folder}. If the trial breaks off, so is the broker's data.")
     with ApacheKafka(heap_mb=768) as broker:
         trial = Trial(
             Kafka(Cluster({"bootstrap.servers": broker.address})),
@@ -49,7 +50,12 @@ def main() -> None:
             seed=arguments.seed,
             env={"SABOTAGE": arguments.without or ""},
         )
-        found = trial.run(faults, arguments.events)
+        try:
+            found = trial.run(faults, arguments.events)
+        except BaseException:
+            broker.stop(kill=True)
+            shutil.copytree(broker.folder, folder / "broker")
+            raise
     kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(f.kind for f in faults).most_common())
     print(f"{len(faults)} faults ({kinds}) in {(time.monotonic() - started) / 60:.0f} minutes")
     print(

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal
 
 import msgspec
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka import TopicPartition as Position
 
 from siruos.errors import SiruosError
@@ -96,7 +96,14 @@ class Checkpoints:
         """
         asked = [Position(*place) for place in places]
         found: dict[Place, Checkpoint | int | None] = {}
-        for position in self._consumer.committed(asked, timeout=REQUEST_SECONDS):
+        try:
+            positions = self._consumer.committed(asked, timeout=REQUEST_SECONDS)
+        except KafkaException as failure:
+            if failure.args[0].code() != KafkaError._TIMED_OUT:
+                raise
+            cause = "the group's coordinator is away, or an open transaction holds its offsets"
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause)) from None
+        for position in positions:
             if position.error:
                 raise_if_lasting(position.error, f"read the offsets of {position.topic}")
                 raise KafkaException(position.error)
