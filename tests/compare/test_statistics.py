@@ -35,6 +35,7 @@ def test_cliques_are_the_largest_groups_within_the_distance():
     ranks = [4.5, 1.0, 2.0, 2.4, 3.2]
     assert Ranking(ranks, 30, 0.001, 1.25).cliques() == [(1.0, 2.0), (2.0, 3.2)]
     assert Ranking(ranks, 3, 0.5, 1.25).cliques() == [(1.0, 4.5)]
+    assert Ranking([1, 2.5, 2.5], 30, 0.001, 1).cliques() == [(2.5, 2.5)]
 
 
 def test_ram_hours_weigh_each_windows_size_by_its_time():

@@ -31,10 +31,10 @@ class Ranking:
         ranks = sorted(self.mean_ranks)
         reach = self.critical_distance if self.significant and self.critical_distance else math.inf
         groups: list[tuple[float, float]] = []
-        for first in ranks:
-            last = max(rank for rank in ranks if rank - first <= reach)
-            if last > first and (not groups or last > groups[-1][1]):
-                groups.append((first, last))
+        for index, first in enumerate(ranks):
+            near = [rank for rank in ranks[index + 1 :] if rank - first <= reach]
+            if near and (not groups or near[-1] > groups[-1][1]):
+                groups.append((first, near[-1]))
         return groups
 
 
