@@ -1,6 +1,8 @@
 """Rows as JSON messages. They are put together column by column, with no object per value."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from siruos.errors import SiruosError
 from siruos_producers.source import Source
 
 _VALUES = 1 << 19
-"""How many values are encoded at a time."""
+"""Between this and twice this many values are encoded at a time."""
 
 
 class Encoded(NamedTuple):
@@ -31,7 +33,8 @@ def encode(source: Source, labels_apart: bool) -> Iterator[Encoded]:
         batch = batch.drop_columns([each.name for each in batch.schema if each.type == pa.null()])
         if batch.num_columns == 1:
             raise SiruosError("--ignore leaves no feature to send.")
-        size = max(256, _VALUES // batch.num_columns)
+        parts = max(1, len(batch) * batch.num_columns // _VALUES)
+        size = math.ceil(len(batch) / parts)
         for start in range(0, len(batch), size):
             yield _encode(batch.slice(start, size), first + start, labels_apart)
         first += len(batch)
@@ -51,8 +54,13 @@ def _encode(batch: pa.RecordBatch, first: int, labels_apart: bool) -> Encoded:
 
 
 def _join(*parts: bytes | pa.Array) -> list[bytes]:
-    typed = (pa.scalar(part, pa.binary()) if isinstance(part, bytes) else part for part in parts)
+    typed = (_scalar(part) if isinstance(part, bytes) else part for part in parts)
     return list(pc.binary_join_element_wise(*typed, b"").to_pylist())
+
+
+@lru_cache(maxsize=8192)
+def _scalar(text: bytes) -> pa.Scalar:
+    return pa.scalar(text, pa.binary())
 
 
 def _json(column: pa.Array) -> pa.Array:

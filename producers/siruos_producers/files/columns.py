@@ -125,7 +125,7 @@ class Survey:
 
     def reading(self, decimal: Decimal | None, *, label: bool = False) -> Reading:
         """Decide the type. `decimal` is the file's mark, for cells that fit either."""
-        if {value.lower() for value in self._values} <= {"true", "false"} and self._values:
+        if self._values and all(value.lower() in ("true", "false") for value in self._values):
             return Reading(lambda cells: pc.equal(pc.utf8_lower(cells), "true"))
         decimal = self.evidence or decimal
         mark = decimal or "point"

@@ -14,7 +14,7 @@ from siruos_producers.files.numbers import looks_numeric
 from siruos_producers.files.table import check_width
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS = 100
 _TOP_ROWS = 30
 """The header is among this many rows."""
 
