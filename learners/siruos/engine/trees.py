@@ -68,7 +68,8 @@ def score_trees(grove: Handle, start: int, stop: int) -> None:
 @inline
 def score_learners(grove: Handle, start: int, stop: int) -> None:
     """Score only those trees of a range that have a weight to learn the row with."""
-    if count := _list_learners(grove, start, stop):
+    count = _list_learners(grove, start, stop)
+    if count:
         _score(grove, count)
 
 
