@@ -95,14 +95,29 @@ def drift(cache: joblib.Memory) -> None:
             print_row(learner, *scores, np.mean(scores), f"{loss:.3f}")
 
 
+def parts(cache: joblib.Memory) -> None:
+    streams = {
+        "agrawal, 1%": "agrawal:minority=0.01,rows=200000",
+        "sea, 5%": "sea:minority=0.05,rows=200000",
+        "random-tree, 0.5%": "random-tree:minority=0.005,rows=500000",
+        "abrupt, agrawal": DRIFTING["abrupt, agrawal"],
+        "covertype-tenth": reference_streams()["covertype-tenth"],
+    }
+    print_row("Setting", *streams, "µs a row")
+    for setting in "", "cost_ratio=1", "young_trees=0", "replays=0", "neighbours=0", "drift=false":
+        runs = [run(f"{ADAPTIVE}:{setting}", spec, SEED) for spec in streams.values()]
+        cost = geometric_mean([each.microseconds for each in runs])
+        print_row(f"`{setting}`" if setting else "Default", *(r.macro_f1 for r in runs), cost)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (gap, reference, drift)}
+    known = {part.__name__: part for part in (gap, reference, drift, parts)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("parts", nargs="+", choices=known)
     parser.add_argument("--cache")
     arguments = parser.parse_args()
     for name in arguments.parts:
-        parts[name](joblib.Memory(arguments.cache, verbose=0))
+        known[name](joblib.Memory(arguments.cache, verbose=0))
 
 
 if __name__ == "__main__":

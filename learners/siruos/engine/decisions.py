@@ -10,8 +10,8 @@ from siruos.engine.compiler import Array, inline
 from siruos.learner import NO_CLASS
 
 MACRO_F1, BALANCED_ACCURACY, COST, BUDGET = range(4)
-_DECAY = 0.9997
-"""Counts cover the last few thousand labels."""
+_DECAY = 0.9999
+"""Counts cover about the last 10,000 labels."""
 _PRIOR_ROWS, _PRIOR_F1 = 4.0, 0.5
 """What a class is assumed to have scored. It keeps a class that has gone from being predicted."""
 _MOST_ODDS = 1e15

@@ -16,7 +16,7 @@ from siruos.engine.compiler import Array, inline
 from siruos.engine.lanes import LANES, double, load, store, total
 
 _PRIOR_VARIANCE = 0.01
-_NOISE = 2e-6
+_NOISE = 5e-7
 _BIAS_RATE, _BIAS_DECAY, _BIAS_DAMPING = 0.3, 0.9999, 5.0
 _LEAST_LOGIT = -30.0
 
