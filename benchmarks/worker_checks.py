@@ -125,7 +125,7 @@ def cpu(bench: Bench) -> None:
 
 def takeover(bench: Bench) -> None:
     """From kill -9 inside a transaction, under load, to the successor's first commit."""
-    topic, learner = "takeover", "siruos:lam=30,memory_mb=110"
+    topic, learner = "takeover", "siruos:lam=30,memory_mb=150"
     rows = bench.replay(NOISY, topic, 1, "--limit", 400_000)
     more = bench.command("replay", NOISY, "-b", bench.broker.address, "--topic", topic)
     with bench.worker(topic, learner) as first:
