@@ -76,7 +76,9 @@ def reference(cache: joblib.Memory) -> None:
     for name, path in reference_streams().items():
         best = max(score for (_, stream), score in java.items() if stream == name)
         ours = Run(*np.mean([run(ADAPTIVE, path, SEED + more) for more in range(3)], axis=0))
-        rows.append((best, ours.macro_f1, ours.microseconds, run("siruos", path, SEED).microseconds))
+        rows.append(
+            (best, ours.macro_f1, ours.microseconds, run("siruos", path, SEED).microseconds)
+        )
         print_row(name, *rows[-1])
     print_row("Mean", *np.mean(rows, axis=0))
     print(f"Furthest below the best: {max(row[0] - row[1] for row in rows):.1f} (target 1.5)")

@@ -64,7 +64,7 @@ class Flattener:
         """
         self.columns: dict[str, Column] = {}
         self._ignored = ignored
-        self._plain = plain if isinstance(plain, Mapping) else {}
+        self._plain = plain or {}
         self._special = special
         self._paths = 0
 

@@ -304,7 +304,7 @@ def _aim(decision: str, cost_ratio: float | None, alert_share: float | None) -> 
 
 def _members(steady: int, young: int, evidence: float, drift: bool) -> tuple[Array, list[Rule]]:
     """Each member's role and rule. Steady trees are watched for drift and take replays in turn."""
-    roles = [(0, drift and tree % 2 == 0, tree % 2) for tree in range(steady)]
+    roles = [(0, int(drift and tree % 2 == 0), tree % 2) for tree in range(steady)]
     # Lives are odd and unrelated, so that trees do not start anew together.
     roles += [(int(life) | 1, 0, 1) for life in np.geomspace(_SHORTEST_LIFE, _LONGEST_LIFE, young)]
     needs = [*np.geomspace(evidence, 4 * evidence, steady), *[evidence] * young]
