@@ -1,10 +1,12 @@
 """Our learners against the Java implementations: scores, and speed and memory beside MOA.
 
 python -m benchmarks.java scores
-python -m benchmarks.java speed --moa moa.jar [--cache FOLDER] [--unseen]
+python -m benchmarks.java {speed | unseen} [LEARNER...] --moa moa.jar
+python -m benchmarks.java memory --moa moa.jar
 
-The jar is in the capymoa wheel. `--unseen` times other streams than the reference ones: small,
-long, with 500 fields and with 58 classes.
+The jar is in the capymoa wheel. `unseen` times other streams than the reference ones: small, long,
+with 500 fields and with 58 classes. `memory` needs com.github.fracpete:sizeofag beside the jar.
+Targets: `siruos` 35 times as fast, the others 20 times over all and none under 10.
 """
 
 import argparse
@@ -13,9 +15,9 @@ import gzip
 import io
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pyarrow as pa
 
@@ -26,8 +28,8 @@ SEEDS = 1, 2, 3
 TREES = "-l trees.HoeffdingTree -s 100"
 IN_MOA = {
     "levbag": "meta.LeveragingBag -s 100",
-    "arf": "meta.AdaptiveRandomForest",
     "uob": f"meta.imbalanced.OnlineUnderOverBagging {TREES}",
+    "arf": "meta.AdaptiveRandomForest",
     "adac2": f"meta.imbalanced.OnlineAdaC2 {TREES}",
 }
 DERIVED = {"siruos": 0.52, "arfre": 1.11, "csarf": 2.37, "kue": 0.59, "rose": 0.19}
@@ -45,21 +47,41 @@ def scores() -> None:
         print_row(f"`{learner}`", *(f"{mine:.1f} ({mine - other:+.1f})" for mine, other in pairs))
 
 
-def moa_cost(jar: str, learner: str, arff: str) -> tuple[float, float]:
-    """MOA's CPU microseconds per row, and its model's megabytes if `sizeofag` is beside the jar."""
+def run_moa(jar: str, learner: str, arff: str, *java_options: str) -> dict[str, str]:
+    """MOA's figures at the end of a stream."""
     with tempfile.NamedTemporaryFile("w", suffix=".arff") as file:
         file.write(arff)
         file.flush()
-        agent = [f"-javaagent:{path}" for path in Path(jar).parent.glob("sizeofag*.jar")]
-        opens = ["--add-opens=java.base/java.util=ALL-UNNAMED"]
         task = f"EvaluatePrequential -l ({learner}) -s (ArffFileStream -f {file.name}) -f 1000000"
-        command = ["java", "-Xmx12g", "-XX:+UseSerialGC", *opens, *agent, "-cp", jar]
-        done = subprocess.run(
-            [*command, "moa.DoTask", task], capture_output=True, text=True, check=True
-        )
+        command = ["java", "-XX:+UseSerialGC", *java_options, "-cp", jar, "moa.DoTask", task]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
     *_, last = csv.DictReader(io.StringIO(done.stdout.strip()))
-    seconds, rows = last["evaluation time (cpu seconds)"], last["learning evaluation instances"]
-    return float(seconds) / float(rows) * 1e6, float(last["model serialized size (bytes)"]) / 2**20
+    return last
+
+
+@cache
+def moa_microseconds(jar: str, learner: str, arff: str) -> float:
+    last = run_moa(jar, learner, arff)
+    return 1e6 * float(last["evaluation time (cpu seconds)"]) / float(last["classified instances"])
+
+
+def arff_text(path: str) -> str:
+    return gzip.decompress(Path(path).read_bytes()).decode()
+
+
+def memory(jar: str) -> None:
+    """The agent that weighs MOA's models may slow them, so these runs are not timed."""
+    agent = f"-javaagent:{next(Path(jar).parent.glob('sizeofag*.jar'))}"
+    options = agent, "--add-opens=java.base/java.util=ALL-UNNAMED"
+    for learner in "arf", "levbag":
+        shares = []
+        for name, path in reference_streams().items():
+            last = run_moa(jar, IN_MOA[learner], arff_text(path), *options)
+            theirs = float(last["model serialized size (bytes)"]) / 2**20
+            ours = run(f"{learner}:memory_mb=4096", path, 1).megabytes
+            print_row(learner, name, ours, theirs)
+            shares.append(ours / theirs)
+        print(f"{learner}: {geometric_mean(shares):.2f} of MOA's memory (target 0.5)", flush=True)
 
 
 def as_arff(table: pa.Table) -> str:
@@ -92,40 +114,37 @@ def unseen_streams() -> dict[str, str]:
     return {name: as_arff(table) for name, table in tables.items()}
 
 
-def speed(jar: str, cache: joblib.Memory, unseen: bool) -> None:
-    texts = unseen_streams() if unseen else {}
-    for name, path in {} if unseen else reference_streams().items():
-        texts[name] = gzip.decompress(Path(path).read_bytes()).decode()
-    print_row("Learner", *texts, "Times as fast", "Memory, share of MOA's")
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{index}.arff") for index in range(len(texts))]
-        for path, text in zip(paths, texts.values(), strict=True):
-            path.write_text(text)
-        for learner in (*DERIVED, *IN_MOA):
-            peer = IN_MOA.get(learner, IN_MOA["levbag"])
-            times, sizes = np.array([cache.cache(moa_cost)(jar, peer, t) for t in texts.values()]).T
-            runs = [run(f"{learner}:memory_mb=4096", str(path), 1) for path in paths]
-            ours = np.array([each.microseconds for each in runs])
-            ratio = geometric_mean(times * DERIVED.get(learner, 1) / ours)
-            memory = ""
-            if learner in IN_MOA and sizes.min() > 0:
-                memory = f"{geometric_mean([each.megabytes for each in runs] / sizes):.2f}"
-            print_row(f"`{learner}`", *ours, ratio, memory)
+def speed(jar: str, learners: list[str], texts: dict[str, str]) -> None:
+    """Our microseconds a row, and in brackets how many times as fast that is."""
+    print_row("Learner", *texts, "Times as fast")
+    for learner in learners:
+        cells, ratios = [], []
+        for text in texts.values():
+            peer = moa_microseconds(jar, IN_MOA.get(learner, IN_MOA["levbag"]), text)
+            with tempfile.NamedTemporaryFile("w", suffix=".arff") as file:
+                file.write(text)
+                file.flush()
+                ours = run(f"{learner}:memory_mb=4096", file.name, 1).microseconds
+            ratios.append(peer * DERIVED.get(learner, 1) / ours)
+            cells.append(f"{ours:.1f} ({ratios[-1]:.0f})")
+        print_row(f"`{learner}`", *cells, f"{geometric_mean(ratios):.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["scores", "speed"])
+    parser.add_argument("part", choices=["scores", "speed", "unseen", "memory"])
+    parser.add_argument("learners", nargs="*", default=[*DERIVED, *IN_MOA])
     parser.add_argument("--moa", default="moa.jar")
-    parser.add_argument("--cache")
-    parser.add_argument("--unseen", action="store_true")
     arguments = parser.parse_args()
     if arguments.part == "scores":
         scores()
+    elif arguments.part == "memory":
+        memory(arguments.moa)
+    elif arguments.part == "unseen":
+        speed(arguments.moa, arguments.learners, unseen_streams())
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            cache = joblib.Memory(arguments.cache or folder, verbose=0)
-            speed(arguments.moa, cache, arguments.unseen)
+        texts = {name: arff_text(path) for name, path in reference_streams().items()}
+        speed(arguments.moa, arguments.learners, texts)
 
 
 if __name__ == "__main__":
