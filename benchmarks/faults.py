@@ -17,7 +17,7 @@ from pathlib import Path
 from siruos_schemas.clients import Cluster
 from siruos_worker import logs
 from tests.brokers.apache import ApacheKafka
-from tests.worker.faults import Trial, schedule
+from tests.worker.faults import KAFKA_DEFAULTS, Trial, schedule
 from tests.worker.harness import Kafka
 
 
@@ -38,7 +38,7 @@ def main() -> None:
     faults, started = schedule(arguments.faults, arguments.seed), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="siruos-faults-"))
     print(f"The workers' logs are in {folder}. If the trial breaks off, so is the broker's data.")
-    with ApacheKafka(heap_mb=768) as broker:
+    with ApacheKafka(KAFKA_DEFAULTS, heap_mb=768) as broker:
         trial = Trial(
             Kafka(Cluster({"bootstrap.servers": broker.address})),
             "events",

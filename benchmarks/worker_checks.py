@@ -27,14 +27,13 @@ from siruos_worker.application import Application
 from siruos_worker.catalogue import Place
 from siruos_worker.ranges import read_range
 from tests.brokers.apache import ApacheKafka
+from tests.worker.faults import KAFKA_DEFAULTS
 from tests.worker.harness import Kafka, wait_for
 from tests.worker.processes import Process
 
 MILLION = 1_000_000
 NOISY = "random-tree:minority=0.5,noise=0.1"
 PATIENCE = 3600
-# The test broker looks for timed-out transactions more often than Kafka does by default.
-KAFKA_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}
 
 
 class Bench:

@@ -32,6 +32,10 @@ WINDOW = 500
 LABEL_DELAY = 2000
 BURST_SECONDS = 0.25
 
+# The test broker looks for timed-out transactions sooner than Kafka does by default. A lone node
+# that finds one while it is still starting calls it aborted, writes no markers, and leaves it open.
+KAFKA_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}
+
 
 class Fault(NamedTuple):
     kind: str
