@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import structlog
-from confluent_kafka import OFFSET_END, KafkaError, KafkaException, Message
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
 from confluent_kafka import TopicPartition as Position
 
 from siruos.errors import SiruosError
@@ -34,6 +34,8 @@ _DEFAULTS = {
     "reconnect.backoff.max.ms": 1000,
     "topic.metadata.refresh.interval.ms": 30_000,
 }
+_MARKER_GAP = 8
+"""Up to this many missing offsets are taken for transaction markers."""
 
 
 class Run(NamedTuple):
@@ -52,7 +54,8 @@ class Feed:
     """A consumer that gives out each message of a started partition once.
 
     The consumer's own position is never trusted across a rebalance or a pause, both of which
-    discard fetched messages. The feed then seeks to the offset that it last gave out.
+    discard fetched messages. The feed then seeks to the offset that it last gave out. Nor is a
+    jump forwards trusted, until it comes again after a seek to where it began.
     """
 
     def __init__(self, cluster: Cluster, group: str) -> None:
@@ -60,6 +63,7 @@ class Feed:
         self.positions: dict[Place, int] = {}
         self._unsought: set[Place] = set()
         self._at_end: set[Place] = set()
+        self._doubted: dict[Place, int] = {}
         self._topics: set[str] = set()
         self._rebalanced = False
 
@@ -82,12 +86,17 @@ class Feed:
         )
 
     def assign(self, places: list[Place]) -> None:
-        """Take partitions. They give nothing until they are started."""
+        """Take partitions. They give nothing until they are started.
+
+        librdkafka looks this offset up in the background, and a slow answer can overrule a later
+        seek. From the beginning that only repeats messages. From the end it would skip them.
+        """
         self._topics.update(place.topic for place in places)
-        self.consumer.incremental_assign([Position(*place, OFFSET_END) for place in places])
+        self.consumer.incremental_assign([Position(*place, OFFSET_BEGINNING) for place in places])
 
     def start(self, place: Place, offset: int) -> None:
         self.positions[place] = offset
+        self._doubted.pop(place, None)
         self._unsought.add(place)
         self._at_end.discard(place)
 
@@ -131,16 +140,34 @@ class Feed:
 
     def _advance(self, place: Place, stretch: list[Any], at_end: bool) -> list[Any]:
         position = self.positions[place]
-        if at_end:
-            # Transaction markers take up offsets, and only the end shows that they are passed.
-            self.positions[place] = max(position, stretch[-1].offset())
-            self._at_end.add(place)
-            return []
         if stretch[0].offset() < position:
             stretch = [message for message in stretch if message.offset() >= position]
-        if stretch:
+            if not stretch and not at_end:
+                self._unsought.add(place)
+        stretch = self._before_doubt(place, stretch)
+        if stretch and at_end:
+            # Transaction markers take up offsets, and only the end shows that they are passed.
+            self.positions[place] = stretch[-1].offset()
+        elif stretch:
             self.positions[place] = stretch[-1].offset() + 1
+        if at_end and place not in self._unsought:
+            self._at_end.add(place)
+        else:
             self._at_end.discard(place)
+        return [] if at_end else stretch
+
+    def _before_doubt(self, place: Place, stretch: list[Any]) -> list[Any]:
+        """The messages before the first jump that is not confirmed. The feed will seek there."""
+        expected = self.positions[place]
+        if stretch and stretch[-1].offset() - expected != len(stretch) - 1:
+            for index, message in enumerate(stretch):
+                offset = message.offset()
+                jumped = not expected <= offset <= expected + _MARKER_GAP
+                if jumped and (index or self._doubted.get(place) != expected):
+                    self._doubted[place] = expected
+                    self._unsought.add(place)
+                    return stretch[:index]
+                expected = offset + 1
         return stretch
 
     def _seek(self) -> None:
