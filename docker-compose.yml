@@ -12,7 +12,8 @@ x-siruos: &siruos
 
 services:
   kafka:
-    image: apache/kafka:4.4.0
+    # A lone node of 4.3 or 4.4 can strand transactions when it restarts: see docs/operations.md.
+    image: apache/kafka:4.2.2
     ports:
       - 127.0.0.1:9092:9092
     environment:
@@ -36,7 +37,7 @@ services:
       start_interval: 2s
 
   topic:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2
     command: >
       /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092
       --create --if-not-exists --topic events --partitions 4

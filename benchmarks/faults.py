@@ -1,13 +1,12 @@
 """The long fault trial: kills, freezes, joins, leaves and broker restarts under load.
 
-    python -m benchmarks.faults [--faults 200] [--events 5000000] [--seed 0] [--label-topic]
+    python -m benchmarks.faults [--faults 200] [--seed 0] [--label-topic] [--replicated]
 
-It runs a broker of its own, and exits with 1 unless the output equals an unbroken run's.
+It runs brokers of its own, and exits with 1 unless the output equals an unbroken run's.
 """
 
 import argparse
 import logging
-import shutil
 import sys
 import tempfile
 import time
@@ -17,7 +16,8 @@ from pathlib import Path
 from siruos_schemas.clients import Cluster
 from siruos_worker import logs
 from tests.brokers.apache import ApacheKafka
-from tests.worker.faults import KAFKA_DEFAULTS, Trial, schedule
+from tests.brokers.replicated import ReplicatedKafka
+from tests.worker.faults import Trial, schedule
 from tests.worker.harness import Kafka
 
 
@@ -25,10 +25,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--events", type=int, default=5_000_000, help="the least number")
-    parser.add_argument("--rate", type=int, default=2500, help="events a second")
+    parser.add_argument("--rate", type=int, default=5000, help="events a second")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--learner", default="siruos:groups=10")
     parser.add_argument("--label-topic", action="store_true", help="merge labels from a topic")
+    parser.add_argument("--replicated", action="store_true", help="on three brokers")
     parser.add_argument("--without", choices=["fencing", "replay"], help="see the trial fail")
     arguments = parser.parse_args()
     logs.configure("error")
@@ -37,8 +38,8 @@ def main() -> None:
 
     faults, started = schedule(arguments.faults, arguments.seed), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="siruos-faults-"))
-    print(f"The workers' logs are in {folder}. If the trial breaks off, so is the broker's data.")
-    with ApacheKafka(KAFKA_DEFAULTS, heap_mb=768) as broker:
+    print(f"The workers' logs are in {folder}")
+    with (ReplicatedKafka if arguments.replicated else ApacheKafka)({}, heap_mb=768) as broker:
         trial = Trial(
             Kafka(Cluster({"bootstrap.servers": broker.address})),
             "events",
@@ -50,12 +51,7 @@ def main() -> None:
             seed=arguments.seed,
             env={"SABOTAGE": arguments.without or ""},
         )
-        try:
-            found = trial.run(faults, arguments.events)
-        except BaseException:
-            broker.stop(kill=True)
-            shutil.copytree(broker.folder, folder / "broker")
-            raise
+        found = trial.run(faults, arguments.events)
     kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(f.kind for f in faults).most_common())
     print(f"{len(faults)} faults ({kinds}) in {(time.monotonic() - started) / 60:.0f} minutes")
     print(

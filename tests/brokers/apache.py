@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import shutil
 import socket
 import subprocess
@@ -14,6 +15,8 @@ from typing import Self
 
 HERE = Path(__file__).parent
 START_SECONDS = 180
+# A lone node of 4.3 or 4.4 can strand transactions when it restarts (KAFKA-20734).
+VERSION = os.environ.get("SIRUOS_TEST_KAFKA_VERSION", "4.2.2")
 
 QUICK_SINGLE_NODE = {
     "process.roles": "broker,controller",
@@ -50,9 +53,13 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 def _jar_folder() -> Path:
-    version = hashlib.sha256((HERE / "pom.xml").read_bytes()).hexdigest()[:12]
-    return Path.home() / ".cache" / "siruos" / f"kafka-{version}"
+    digest = hashlib.sha256((HERE / "pom.xml").read_bytes()).hexdigest()[:12]
+    return Path.home() / ".cache" / "siruos" / f"kafka-{VERSION}-{digest}"
 
 
 def _jars() -> Path:
@@ -62,6 +69,7 @@ def _jars() -> Path:
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             partial = Path(scratch, "jars")
             fetch = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            fetch.append(f"-Dkafka.version={VERSION}")
             subprocess.run(["mvn", "-B", "-q", "-f", HERE / "pom.xml", *fetch], check=True)
             if not folder.exists():
                 partial.rename(folder)
@@ -81,6 +89,8 @@ class ApacheKafka:
         *,
         port: int | None = None,
         listeners: Mapping[str, int] | None = None,
+        controller_port: int | None = None,
+        cluster: str | None = None,
         heap_mb: int = 512,
         long_lived: bool = False,
     ) -> None:
@@ -89,11 +99,11 @@ class ApacheKafka:
         self.folder = Path(tempfile.mkdtemp(prefix="siruos-kafka-"))
         self.log = self.folder / "server.log"
         self.process: subprocess.Popen[bytes] | None = None
-        self._heap_mb = heap_mb
-        self._long_lived = long_lived
+        self._heap_mb, self._long_lived = heap_mb, long_lived
+        self._cluster, self._jars = cluster or cluster_id(), _jars()
         ports = {"PLAINTEXT": self.port, **(listeners or {})}
         public = ",".join(f"{protocol}://127.0.0.1:{port}" for protocol, port in ports.items())
-        controller = f"127.0.0.1:{free_port()}"
+        controller = f"127.0.0.1:{controller_port or free_port()}"
         protocols = ",".join(f"{protocol}:{protocol}" for protocol in ports)
         settings = {
             **QUICK_SINGLE_NODE,
@@ -122,8 +132,7 @@ class ApacheKafka:
     def start(self) -> None:
         """Start the node, and return once it serves clients."""
         if not (self.folder / "data").exists():
-            cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            storage = ["format", f"--cluster-id={cluster}", "-c", str(self._config)]
+            storage = ["format", f"--cluster-id={self._cluster}", "-c", str(self._config)]
             if self._java("kafka.tools.StorageTool", *storage).wait():
                 raise RuntimeError(f"Kafka refused its settings:\n{self.log.read_text()[-3000:]}")
         self.process = self._java("kafka.Kafka", str(self._config))
@@ -156,7 +165,7 @@ class ApacheKafka:
         ]
         with self.log.open("wb") as log:
             return subprocess.Popen(
-                ["java", *options, "-cp", f"{_jars()}/*", *arguments],
+                ["java", *options, "-cp", f"{self._jars}/*", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -16,6 +16,7 @@ from confluent_kafka import KafkaException
 
 from siruos.options import Options
 from tests.brokers.apache import ApacheKafka
+from tests.brokers.replicated import ReplicatedKafka
 from tests.worker.harness import (
     LEARNER,
     Differences,
@@ -31,10 +32,6 @@ PARTITIONS = 4
 WINDOW = 500
 LABEL_DELAY = 2000
 BURST_SECONDS = 0.25
-
-# The test broker looks for timed-out transactions sooner than Kafka does by default. A lone node
-# that finds one while it is still starting calls it aborted, writes no markers, and leaves it open.
-KAFKA_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}
 
 
 class Fault(NamedTuple):
@@ -65,7 +62,7 @@ class Trial:
     kafka: Kafka
     topic: str
     folder: Path
-    broker: ApacheKafka | None = None
+    broker: ApacheKafka | ReplicatedKafka | None = None
     label_topic: bool = False
     learners: tuple[str, ...] = (LEARNER,)
     rate: int = 1000

@@ -8,12 +8,12 @@ import pytest
 from siruos.errors import SiruosError
 from siruos_schemas.clients import Cluster
 from siruos_worker.worker import Worker
-from tests.worker.faults import KAFKA_DEFAULTS, Fault, Trial
+from tests.worker.faults import Fault, Trial
 from tests.worker.harness import Kafka, events, wait_for
 
 
 def test_faults_lose_repeat_and_change_nothing(own_kafka, tmp_path):
-    broker = own_kafka(KAFKA_DEFAULTS)
+    broker = own_kafka()
     kafka = Kafka(Cluster({"bootstrap.servers": broker.address}))
     faults = [
         Fault("kill", "amid-output"),

@@ -1,8 +1,11 @@
 """The feed gives each message once, wherever the client's own position goes."""
 
+import signal
+
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, TopicPartition
 
+from siruos_schemas.clients import Cluster
 from siruos_worker.catalogue import Place
 from siruos_worker.feed import Feed
 from tests.worker.harness import Kafka, events, wait_for
@@ -32,6 +35,32 @@ def test_a_position_that_moves_by_itself_skips_and_repeats_nothing(cluster, topi
     offsets += read_to(feed, place, 500)
     feed.consumer.close()
     assert offsets == list(range(100, 500))
+
+
+def test_a_seek_that_overtakes_the_assignment_skips_nothing(own_kafka):
+    broker = own_kafka()
+    kafka = Kafka(Cluster({"bootstrap.servers": broker.address}))
+    first, second = Place("events", 0), Place("events", 1)
+    kafka.create("events", 2)
+    for place in first, second:
+        kafka.fill("events", events(0, 100), partition=place.partition)
+    feed = Feed(kafka.cluster, "tests")
+    feed.assign([first])
+    feed.start(first, 0)
+    read_to(feed, first, 100)
+    broker.process.send_signal(signal.SIGSTOP)
+    feed.assign([second])
+    feed.poll(1, 0.1)
+    feed.start(second, 50)
+    feed.poll(1, 0.1)
+    broker.process.send_signal(signal.SIGCONT)
+    offsets = []
+    for _ in range(20):
+        kafka.fill("events", events(0, 10), partition=second.partition)
+        offsets += [message.offset() for run in feed.poll(1000, 0.05) for message in run.messages]
+    offsets += read_to(feed, second, 300)
+    feed.consumer.close()
+    assert offsets == list(range(50, 300))
 
 
 def test_it_passes_a_long_aborted_transaction(cluster, topic):

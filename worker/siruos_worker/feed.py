@@ -88,8 +88,8 @@ class Feed:
     def assign(self, places: list[Place]) -> None:
         """Take partitions. They give nothing until they are started.
 
-        librdkafka looks this offset up in the background, and a slow answer can overrule a later
-        seek. From the beginning that only repeats messages. From the end it would skip them.
+        librdkafka looks this offset up in the background. If a seek overtakes the answer, it asks
+        again half a second later and moves there. From the end, that would skip messages.
         """
         self._topics.update(place.topic for place in places)
         self.consumer.incremental_assign([Position(*place, OFFSET_BEGINNING) for place in places])
