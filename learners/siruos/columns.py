@@ -8,15 +8,17 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from siruos.errors import SiruosError
 from siruos.options import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
+from siruos.shapes import Shaped
 
 WRAPPER = "features"
 """The fields of a top-level object with this name go by their own names."""
 
-CONTAINERS = (dict, list, tuple, set, np.ndarray)
+CONTAINERS = (dict, list, tuple, set, np.ndarray, Shaped)
 _NUMBERS_IN_LIST = 256
 _TEXTS_IN_LIST = 4
 _NOTHING: dict[str, Any] = {}
@@ -68,7 +70,8 @@ class Flattener:
         self._special = special
         self._paths = 0
 
-    def add_events(self, events: Sequence[Mapping[Any, Any]]) -> None:
+    def add_events(self, events: Sequence[Any]) -> None:
+        """Add dictionaries, or objects of one shape."""
         if events:
             self._add_objects(events, "", 1)
 
@@ -102,14 +105,16 @@ class Flattener:
                     values[row] = None
                 self._add(name, values, 1)
 
-    def _add_objects(self, objects: Sequence[Mapping[Any, Any]], prefix: str, depth: int) -> None:
+    def _add_objects(self, objects: Sequence[Any], prefix: str, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise SiruosError(
                 f"The field {_top(prefix)!r} is nested deeper than the limit of {MAX_DEPTH} levels."
             )
-        keys = list(objects[0])
+        shaped = isinstance(objects[0], Shaped)
+        keys = list(objects[0].outline if shaped else objects[0])
+        places = dict(zip(keys, range(len(keys)) if shaped else keys, strict=True))
         plain = [key for key in keys if f"{prefix}{key}" in self._plain]
-        fetched = _fetch_if_alike(objects, keys, plain)
+        fetched = _fetch_if_alike(list(map(astuple, objects)) if shaped else objects, places, plain)
         keys = sorted(set().union(*objects) if fetched is None else keys, key=str)
         self._count(len(keys), prefix[:-1])
         for key in keys:
@@ -120,7 +125,9 @@ class Flattener:
                 self.columns[self._plain[path]] = column
                 continue
             if not isinstance(column, list):
-                column = list(map(dict.get, objects, repeat(key)))  # type: ignore[arg-type]
+                fetch: Any = getattr if shaped else dict.get
+                name = objects[0].__struct_fields__[places[key]] if shaped else key
+                column = list(map(fetch, objects, repeat(name)))
             self._add(path, column, depth)
 
     def _add(self, path: str, column: Column, depth: int) -> None:
@@ -138,7 +145,8 @@ class Flattener:
                 return
             types = set(map(type, column))
             if containers := {kind for kind in types if issubclass(kind, CONTAINERS)}:
-                objects = column if types == {dict} else list(map(_as_object, column))
+                alike = types == {dict} or isinstance(column[0], Shaped)
+                objects = column if alike else list(map(_as_object, column))
                 self._add_objects(objects, path + ".", depth + 1)
                 if not types - containers - {type(None)}:
                     return
@@ -183,26 +191,28 @@ def _top(prefix: str) -> str:
 
 
 def _fetch_if_alike(
-    objects: Sequence[Mapping[Any, Any]], keys: list[Any], plain: list[Any]
+    objects: Sequence[Any], places: dict[Any, Any], plain: list[Any]
 ) -> dict[Any, Column] | None:
-    """Each key's column, if every object has just these keys.
+    """Each key's column, if every object has just these keys, each at its place.
 
     It visits the objects in the order in which they lie in memory, and packs the `plain` keys'
     numbers on the way.
     """
-    if sum(map(len, objects)) != len(keys) * len(objects):
+    if sum(map(len, objects)) != len(places) * len(objects):
         return None
     columns: dict[Any, Column] = {}
     try:
         if len(plain) > 1:
             pack = struct.Struct(f"{len(plain)}d").pack
             with suppress(struct.error, OverflowError):
-                packed = b"".join(starmap(pack, map(itemgetter(*plain), objects)))
+                whole = isinstance(objects[0], tuple) and len(plain) == len(places)
+                numbers = objects if whole else map(itemgetter(*map(places.get, plain)), objects)
+                packed = b"".join(starmap(pack, numbers))
                 columns.update(
                     zip(plain, np.frombuffer(packed).reshape(-1, len(plain)).T, strict=True)
                 )
-        if others := [key for key in keys if key not in columns]:
-            rows = map(itemgetter(*others), objects)
+        if others := [key for key in places if key not in columns]:
+            rows = map(itemgetter(*map(places.get, others)), objects)
             flat = list(chain.from_iterable(rows) if len(others) > 1 else rows)
             columns.update((key, flat[place :: len(others)]) for place, key in enumerate(others))
     except KeyError:

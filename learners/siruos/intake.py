@@ -13,7 +13,7 @@ from siruos.encoder import Encoded, Encoder
 from siruos.errors import SiruosError
 from siruos.join import Join, Log, Steps
 from siruos.learner import NO_CLASS
-from siruos.messages import Message, has_features, pluck_all
+from siruos.messages import Messages, has_features, outlines, pluck_all
 from siruos.options import MAX_ID_LENGTH, Options
 from siruos.records import Record, to_records
 from siruos.values import Label, id_key, label_key
@@ -57,7 +57,7 @@ class Intake:
 
     def read_messages(
         self,
-        messages: Sequence[Message],
+        messages: Messages,
         keys: Sequence[str | None] | None,
         timestamps: Sequence[int] | None,
         from_label_topic: Sequence[bool] | None,
@@ -66,21 +66,23 @@ class Intake:
         labels = pluck_all(messages, self._options.label_field)
         ids = pluck_all(messages, self._options.id_field) if keys is None else keys
         only_label = list(from_label_topic or [False] * len(messages))
-        if min(sizes := list(map(len, messages)), default=3) <= 2:
+        shapes = outlines(messages)
+        if min(sizes := list(map(len, shapes)), default=3) <= 2:
             for position, (size, label) in enumerate(zip(sizes, labels, strict=True)):
                 if size <= 2 and label is not None:
-                    only_label[position] |= not has_features(messages[position], self._special)
-        whole, start = Log(ids, labels, only_label, timestamps, messages), 0
+                    only_label[position] |= not has_features(shapes[position], self._special)
+        whole, start = Log(ids, labels, only_label, timestamps, shapes), 0
         while start < len(messages):
             columns = len(self.encoder.names)
             size = max(256, _CHUNK_VALUES // (columns + 8)) if columns else 256
-            yield from self._read(whole, start, start := min(start + size, len(messages)))
+            yield from self._read(messages, whole, start, start := min(start + size, len(messages)))
 
-    def _read(self, whole: Log, start: int, stop: int) -> Iterator[Batch | Rejection]:
+    def _read(
+        self, messages: Sequence[Any], whole: Log, start: int, stop: int
+    ) -> Iterator[Batch | Rejection]:
         """Check many messages at once, and halve the range until the ones at fault are found."""
         log = Log(*(part and part[start:stop] for part in whole))  # type: ignore[arg-type]
-        assert log.messages is not None
-        candidates = log.messages
+        candidates = messages[start:stop]
         if any(log.only_label):
             candidates = list(compress(candidates, map(not_, log.only_label)))
         try:
@@ -90,8 +92,8 @@ class Intake:
             if stop - start == 1:
                 yield start, str(error)
             else:
-                yield from self._read(whole, start, (start + stop) // 2)
-                yield from self._read(whole, (start + stop) // 2, stop)
+                yield from self._read(messages, whole, start, (start + stop) // 2)
+                yield from self._read(messages, whole, (start + stop) // 2, stop)
             return
         steps = self.join.plan(log)
         ids = log.ids
@@ -99,7 +101,7 @@ class Intake:
             events = steps.positions[steps.is_event].tolist()
             ids = [ids[position] for position in events]
             if len(events) < len(candidates):
-                columns = self._flatten([log.messages[position] for position in events])
+                columns = self._flatten([messages[start + position] for position in events])
         # An event that has no label and cannot get one is only scored, and changes nothing.
         teaches = ((steps.labels != NO_CLASS) | (steps.slots != NOWHERE))[steps.is_event]
         steps = steps._replace(positions=steps.positions + start)
@@ -131,7 +133,7 @@ class Intake:
             if type(id_) is not int and id_key(id_) is None:
                 raise SiruosError(f"This late label has no id in {self._options.id_field!r}.")
 
-    def _flatten(self, events: Sequence[Message]) -> dict[str, Column]:
+    def _flatten(self, events: Messages) -> dict[str, Column]:
         flattener = self.encoder.flattener(self._special, raw=self.with_records)
         flattener.add_events(events)
         self.encoder.check_room(flattener.columns)

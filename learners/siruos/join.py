@@ -46,7 +46,8 @@ class Log(NamedTuple):
     only_label: Sequence[bool]
     """Whether a message is surely a late label. Others may still prove to be one."""
     timestamps: Sequence[int] | None = None
-    messages: Sequence[Message] | None = None
+    outlines: Sequence[Message] | None = None
+    """Each message's keys."""
 
 
 class Steps(NamedTuple):
@@ -107,7 +108,7 @@ class Join:
         nothing = [None] * len(log.ids)
         columns = log.ids, log.labels, log.only_label, log.timestamps or nothing
         for position, (id_, label, only_label, timestamp, message) in enumerate(
-            zip(*columns, log.messages or nothing, strict=True)
+            zip(*columns, log.outlines or nothing, strict=True)
         ):
             number = NO_CLASS if label is None else self._classes.add(label)
             key = str(id_) if type(id_) is int else id_key(id_)

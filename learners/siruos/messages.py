@@ -2,9 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
+import msgspec
+
+from siruos.shapes import Shaped
+
 Message = dict[str, Any]
+Messages = Sequence[Message] | Sequence[Shaped]
 
 
 def pluck(message: Message, path: str) -> Any:
@@ -20,8 +26,20 @@ def pluck(message: Message, path: str) -> Any:
     return None
 
 
-def pluck_all(messages: Sequence[Message], path: str) -> list[Any]:
-    return list(map(pluck if "." in path else dict.get, messages, repeat(path)))
+def pluck_all(messages: Messages, path: str) -> list[Any]:
+    if messages and isinstance(messages[0], Shaped):
+        attributes = pluck(messages[0].outline, path)
+        if isinstance(attributes, dict):
+            return pluck_all(msgspec.to_builtins(messages), path)
+        return list(map(attrgetter(attributes), messages)) if attributes else [None] * len(messages)
+    return list(map(pluck if "." in path else dict.get, messages, repeat(path)))  # type: ignore[arg-type]
+
+
+def outlines(messages: Messages) -> Sequence[Message]:
+    """For each message, a dictionary that has its keys."""
+    if messages and isinstance(messages[0], Shaped):
+        return [messages[0].outline] * len(messages)
+    return messages  # type: ignore[return-value]
 
 
 def has_features(message: Message, special: Collection[str]) -> bool:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from siruos.errors import SiruosError
-from siruos.messages import pluck
+from siruos.messages import pluck_all
 from siruos.values import id_key
 from siruos_worker.catalogue import Place
 from siruos_worker.checkpoints import Checkpoint
@@ -150,7 +150,7 @@ class Merge:
 
     def _route(self, messages: list[Any]) -> Parcel:
         config, records = self._config, Records.direct(messages)
-        objects = iter(self._decoder.decode(records))
+        ids = iter(pluck_all(self._decoder.decode(records), config.options.id_field))
         key_texts = records.key_texts() if config.id_from_key else None
         values, keys, targets, headers = records.values, records.keys, [], []
         for index, message in enumerate(messages):
@@ -164,8 +164,7 @@ class Merge:
                 values[index] = values[index] and values[index][:EXCERPT_BYTES]
                 keys[index] = keys[index] and keys[index][:MAX_KEY_BYTES]
             else:
-                event = next(objects)
-                given = key_texts[index] if key_texts else pluck(event, config.options.id_field)
+                given = key_texts[index] if key_texts else next(ids)
                 # The partition that gets a message with a bad id makes a dead letter of it.
                 try:
                     if (text := id_key(given)) is not None:

@@ -10,6 +10,8 @@ from typing import Any, Self
 import orjson
 from confluent_kafka import Message
 
+from siruos.messages import Messages
+from siruos.shapes import parse_alike
 from siruos_worker.schema_registry import RegistryDecoder
 
 MAX_MESSAGE_BYTES = 900_000
@@ -86,7 +88,7 @@ class Decoder:
     def __init__(self, registry: RegistryDecoder | None = None) -> None:
         self._registry = registry
 
-    def decode(self, records: Records) -> list[dict[str, Any]]:
+    def decode(self, records: Records) -> Messages:
         """The objects of the usable records. The others are added to `records.refusals`.
 
         Raises RegistryUnavailable when a schema cannot be fetched for now.
@@ -98,6 +100,8 @@ class Decoder:
                 and max(map(len, records.values)) <= MAX_MESSAGE_BYTES
                 and max(map(len, filter(None, records.keys)), default=0) <= MAX_KEY_BYTES
             ):
+                if alike := parse_alike(records.values):
+                    return alike
                 objects = list(map(orjson.loads, records.values))
                 if set(map(type, objects)) == {dict}:
                     return objects
