@@ -19,9 +19,8 @@ import orjson
 from river import forest
 
 from siruos import registry, storage
-from siruos.classifier import Classifier
 from siruos.evaluate import evaluate
-from siruos.learner import Rows, Scores, State
+from siruos.learner import Rows, Scores
 from siruos.options import Options
 from siruos.pipeline import Pipeline
 from siruos.saved import build_learners
@@ -30,20 +29,17 @@ from siruos_producers import open_source
 Event = dict[str, Any]
 
 
-class Idle(Classifier):
+class Idle:
     """Learns nothing, so that all time goes to what surrounds a learner."""
 
-    nbytes = 0
+    nbytes = drifts = 0
 
     def run(self, rows: Rows) -> Scores:
         size = len(rows.labels)
         return Scores(np.full((size, rows.layout.classes), 0.5), np.zeros(size, np.int32))
 
-    def get_state(self) -> State:
-        return {}
-
-    def set_state(self, state: State) -> None:
-        pass
+    def importances(self) -> None:
+        return None
 
 
 def replayed(spec: str, limit: int | None = None) -> list[Event]:
@@ -133,7 +129,7 @@ def one_row() -> None:
     for spec in "sea:minority=0.1", "shuttle", "agrawal:minority=0.1", "bank-marketing":
         events = replayed(spec, 5_000)
         texts = [name for name, value in events[0]["features"].items() if isinstance(value, str)]
-        models = {"no model": Idle(), "siruos": registry.build("siruos", 0)[1]}
+        models = {"siruos": registry.build("siruos", 0)[1]}
         for trees in 10, 100:
             models[f"arf {trees}"] = registry.build(f"arf:trees={trees}", 0)[1]
             models[f"River {trees}"] = forest.ARFClassifier(

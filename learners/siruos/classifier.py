@@ -1,11 +1,13 @@
 """The River interface that every compiled learner has."""
 
 import abc
+import functools
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,22 +22,39 @@ from siruos.values import Label
 
 _FRAME_ROWS = 4_096
 _HEAVIEST = 1_000_000
-_ONE_LATE = np.ones(1, bool)
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _in_turn(method: _Method) -> _Method:
+    """Hold the model's lock. The one-row methods take it themselves, which is quicker."""
+
+    @functools.wraps(method)
+    def locked(self: "Classifier", *arguments: Any, **options: Any) -> Any:
+        with self._lock:
+            return method(self, *arguments, **options)
+
+    return cast(_Method, locked)
 
 
 class Classifier(base.Classifier):
     """A River classifier over a `Learner`, which the subclass implements.
 
     It reads dictionaries and data frames as the worker reads events, so text, booleans, missing
-    values and nested objects need no preprocessing.
+    values and nested objects need no preprocessing. Threads may share it: calls take turns.
     """
 
     def __init__(self) -> None:
         self.encoder = Encoder()
+        self._lock = threading.RLock()
 
     @abc.abstractmethod
     def run(self, rows: Rows) -> Scores:
         """Score each row, then learn it if it has a label."""
+
+    @abc.abstractmethod
+    def _run_one(self, layout: Layout, values: list[float], label: int, weight: float) -> Scores:
+        """`run` for one row, which is late if it has a label. The next call reuses the scores."""
 
     @abc.abstractmethod
     def get_state(self) -> State:
@@ -86,29 +105,32 @@ class Classifier(base.Classifier):
         if w != 1 and not _checked_weights([w])[0]:
             return
         encoder = self.encoder
-        if encoder.classes.find_all((y,)) is None:
-            _check_labels(encoder.classes, [y])
-        values = encoder.encode_one(x, learn=True)
-        labels = np.array((encoder.classes.add(y),), np.int32)
-        weights = None if w == 1 else np.array((float(w),))
-        self.run(Rows(encoder.layout, values, labels, weights, _ONE_LATE))
+        with self._lock:
+            if not (known := encoder.classes.find_all((y,))):
+                _check_labels(encoder.classes, [y])
+            values = encoder.encode_one(x, learn=True)
+            label = known[0] if known else encoder.classes.add(y)
+            self._run_one(encoder.layout, values, label, w)
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Label, float]:
-        if not (labels := self.encoder.classes.labels):
-            return {}
-        return dict(zip(labels, self._score_one(x).probabilities[0].tolist(), strict=True))
+        with self._lock:
+            if not (labels := self.encoder.classes.labels):
+                return {}
+            return dict(zip(labels, self._score_one(x).probabilities[0].tolist(), strict=True))
 
     def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> Label | None:
         """The model's decision, which for a rare class need not be the likeliest label."""
-        if not (labels := self.encoder.classes.labels):
-            return None
-        decision = self._score_one(x).decisions[0]
+        with self._lock:
+            if not (labels := self.encoder.classes.labels):
+                return None
+            decision = self._score_one(x).decisions.item()
         return None if decision == NO_CLASS else labels[decision]
 
     def _score_one(self, x: Mapping[Any, Any]) -> Scores:
         values = self.encoder.encode_one(x, learn=False)
-        return self.run(Rows(self.encoder.layout, values, np.array((NO_CLASS,), np.int32)))
+        return self._run_one(self.encoder.layout, values, NO_CLASS, 1.0)
 
+    @_in_turn
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a pandas, Polars or Arrow table in order, as `learn_one` would."""
         frame, labels = _frame(X), _listed(y)
@@ -139,6 +161,7 @@ class Classifier(base.Classifier):
                 )
                 self.run(rows)
 
+    @_in_turn
     def predict_proba_many(self, X: Any) -> Any:
         """A table of the same kind as `X`, with a column of probabilities for each label."""
         from river.utils.dataframe import to_native_frame
@@ -148,6 +171,7 @@ class Classifier(base.Classifier):
         columns = dict(zip(self.encoder.classes.labels, probabilities.T, strict=True))
         return to_native_frame(columns, like=frame)
 
+    @_in_turn
     def predict_many(self, X: Any) -> Any:
         """A series of the same kind as `X`'s, with the decision for each row."""
         from river.utils.dataframe import to_native_series
@@ -173,6 +197,7 @@ class Classifier(base.Classifier):
             flattener.add_frame(part)
             yield offset, self.encoder.encode(flattener.columns, len(part), learn=learn)
 
+    @_in_turn
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that holds no code. `siruos.load` and the worker read it."""
         saved.write_model(path, saved.model_of(self.encoder, {saved.kind_of(self): self}))
@@ -185,6 +210,7 @@ class Classifier(base.Classifier):
             raise SiruosError(f"{path} holds a {type(model).__name__}, not a {cls.__name__}.")
         return model
 
+    @_in_turn
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
@@ -197,6 +223,7 @@ class Classifier(base.Classifier):
             **{name: rule.patterns for name, rule in self.encoder.rules.items()}
         )
 
+    @_in_turn
     def __getstate__(self) -> tuple[dict[str, Any], State, State]:
         return self.settings(), self.encoder.get_state(), self.get_state()
 

@@ -64,6 +64,7 @@ class Encoder:
             "numeric": Patterns(numeric),
             "ignore": Patterns(ignore),
         }
+        self._layout = Layout()
         self._fields: dict[str, Field] = {}
         self._dropped: list[str] = []
         self._plain_paths: dict[str, str] = {}
@@ -74,7 +75,11 @@ class Encoder:
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.categories, len(self.classes.labels), self.classes.indexes)
+        """The same object for as long as nothing grows."""
+        layout, indexes = self._layout, self.classes.indexes
+        if layout.categories is not self.categories or layout.indexes is not indexes:
+            layout = self._layout = Layout(self.categories, len(indexes), indexes)
+        return layout
 
     @property
     def is_blank(self) -> bool:
@@ -146,7 +151,7 @@ class Encoder:
                 values[self._code_columns[name]] = codes
         return Encoded(values.T.copy(), before, growth)
 
-    def encode_one(self, event: Mapping[Any, Any], *, learn: bool) -> Floats:
+    def encode_one(self, event: Mapping[Any, Any], *, learn: bool) -> list[float]:
         """Encode one event as `encode` does, without the cost of making columns."""
         if self._dropped:
             return self._encode_as_batch(event, learn)
@@ -183,12 +188,13 @@ class Encoder:
                 row[number_columns[name]] = number
             if name in code_columns:
                 row[code_columns[name]] = code
-        return np.array(row, np.float64, ndmin=2)
+        return row
 
-    def _encode_as_batch(self, event: Mapping[Any, Any], learn: bool) -> Floats:
+    def _encode_as_batch(self, event: Mapping[Any, Any], learn: bool) -> list[float]:
         flattener = self.flattener()
         flattener.add_events([dict(event)])
-        return self.encode(flattener.columns, 1, learn=learn).values
+        row: list[float] = self.encode(flattener.columns, 1, learn=learn).values[0].tolist()
+        return row
 
     def _declared_kind(self, name: str) -> Kind:
         if self.rules["categorical"].match(name):

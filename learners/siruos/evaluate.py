@@ -1,11 +1,11 @@
 """Test-then-train over Arrow batches, through the pipeline that the worker runs."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from siruos.classifier import Classifier
 from siruos.columns import Indexed, as_list
@@ -17,6 +17,7 @@ from siruos.join import Log
 from siruos.learner import State
 from siruos.metrics import Tally, mean_scores
 from siruos.options import Options, flag
+from siruos.parallel import cores
 from siruos.patterns import check_patterns
 from siruos.pipeline import Output, Pipeline
 from siruos.records import AnyLearner
@@ -26,6 +27,7 @@ from siruos.windows import Window
 _FIRST_ROWS = 256
 """Fields are read value by value until they are known, so the first batch is short."""
 _ROWS = 8_192
+_Item = TypeVar("_Item")
 
 
 @dataclass
@@ -66,13 +68,11 @@ class Evaluation:
         return self.pipeline.counts.events
 
     def record(self, windows: Iterable[Window]) -> None:
-        for name, scorer in self.pipeline.scorers.items():
-            result = self.learners[name]
-            result.cpu_seconds, result.nbytes = scorer.cpu_seconds, scorer.learner.nbytes
         for window in windows:
             self.baseline.add(window.baseline)
             for name, report in window.learners.items():
                 result = self.learners[name]
+                result.cpu_seconds, result.nbytes = report.cpu_seconds, report.nbytes
                 result.add(report.tally)
                 result.drifts += report.drifts
                 result.importances = report.importances
@@ -93,7 +93,7 @@ def evaluate(
     """Score each row of some Arrow batches, then learn it.
 
     The label of row i comes right after row i + `label_delay` is scored, and the last labels come
-    at the end. With `threads`, reading overlaps learning and the learners run side by side.
+    at the end. With `threads`, reading, each learner and the metrics run side by side.
     `on_labels` gets the true labels of rows before `on_output` gets their predictions. The
     learners must be new, and are trained classifiers afterwards.
     """
@@ -110,15 +110,19 @@ def evaluate(
                 "reading of the fields here. Pass a new one, with `options` or a saved `model`."
             )
         _warm_up(learner)
-    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(os.cpu_count()) as pool:
-        pipeline = Pipeline(learners, options, pool if threads else None)
+    with ExitStack() as stack:
+        threaded = threads and cores() > 1
+        pipeline = Pipeline(
+            learners, options, {name: _thread(stack) for name in learners} if threaded else None
+        )
         if model is not None:
             pipeline.start_from(model)
         evaluation = Evaluation(pipeline, {name: Result() for name in learners})
         prepared = _prepare(batches, target, label_delay, options, pipeline.intake)
-        for batch, labels in _ahead(prepared, reader) if threads else prepared:
+        begun = ((pipeline.start(batch), labels) for batch, labels in prepared)
+        for collect, labels in _ahead(begun, _thread(stack)) if threaded else begun:
             output = Output()
-            pipeline.run(batch, output)
+            collect(output)
             evaluation.record(output.windows)
             if on_labels:
                 on_labels(labels)
@@ -128,6 +132,9 @@ def evaluate(
         if isinstance(learner, Classifier):
             learner.encoder = Encoder.from_state(pipeline.intake.encoder.get_state())
     evaluation.record(filter(None, [pipeline.open_window()]))
+    for name, scorer in pipeline.scorers.items():
+        result = evaluation.learners[name]
+        result.cpu_seconds, result.nbytes = scorer.cpu_seconds, scorer.learner.nbytes
     evaluation.seconds = time.perf_counter() - started
     return evaluation
 
@@ -139,12 +146,9 @@ def _warm_up(learner: Classifier) -> None:
         clone.learn_one({"number": row / 3, "category": "abc"[row % 3]}, row % 2)
 
 
-_Prepared = tuple[Batch, list[Label]]
-
-
 def _prepare(
     batches: Iterable[Any], target: str, delay: int, options: Options, intake: Intake
-) -> Iterator[_Prepared]:
+) -> Iterator[tuple[Batch, list[Label]]]:
     planner = Delay(delay, _ROWS, intake.encoder.classes)
     features = None
     for batch in batches:
@@ -174,7 +178,13 @@ def _to_list(column: Any) -> list[Label]:
     return as_list(Indexed(distinct, coded.indices.to_numpy(zero_copy_only=False)))
 
 
-def _ahead(items: Iterator[_Prepared], reader: Executor) -> Iterator[_Prepared]:
+def _thread(stack: ExitStack) -> Executor:
+    executor = ThreadPoolExecutor(1)
+    stack.callback(executor.shutdown, cancel_futures=True)
+    return executor
+
+
+def _ahead(items: Iterator[_Item], reader: Executor) -> Iterator[_Item]:
     """The same items, each made on the reader's thread while the one before is in use."""
     coming = reader.submit(next, items, None)
     while (item := coming.result()) is not None:

@@ -1,7 +1,8 @@
 """The contract between encoded rows and whatever learns from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,3 +77,14 @@ class Learner(Protocol):
 
     def importances(self) -> NDArray[np.float64] | None:
         """Each column's share of the model's decisions, if the learner reports that."""
+
+
+@runtime_checkable
+class TwoStage(Protocol):
+    """A learner whose `run` two threads can share."""
+
+    def begin(self, rows: Rows) -> Callable[[], Scores]:
+        """Do the first stage. Calling the result does the second, perhaps after the next `begin`.
+
+        `drifts`, `nbytes` and `importances` are up to date after the first.
+        """

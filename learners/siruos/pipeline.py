@@ -5,9 +5,10 @@ The outputs and the state follow from the sequence of messages alone, however it
 
 import copy
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +20,13 @@ from siruos.errors import SiruosError
 from siruos.intake import Batch, Intake, Rejection
 from siruos.join import Counts
 from siruos.learner import NO_CLASS, Scores, State
-from siruos.messages import Message
+from siruos.messages import Messages
 from siruos.metrics import Tally
 from siruos.options import ADJUSTABLE, Options, flag
+from siruos.parallel import cores
 from siruos.records import AnyLearner, RecordLearner
 from siruos.runs import Runs
-from siruos.scorer import Published, Run, Scorer
+from siruos.scorer import Begun, Published, Run, Scorer, Standing
 from siruos.values import Label
 from siruos.windows import OpenWindow, Window
 
@@ -55,15 +57,18 @@ class Output:
 
 
 class Pipeline:
-    """Several learners on one stream. With an `executor`, they run side by side."""
+    """Several learners on one stream. `threads` gives each an executor of one thread."""
 
     def __init__(
-        self, learners: Mapping[str, AnyLearner], options: Options, executor: Executor | None = None
+        self,
+        learners: Mapping[str, AnyLearner],
+        options: Options,
+        threads: Mapping[str, Executor] | None = None,
     ) -> None:
         self.options = options
         self.learners: dict[str, AnyLearner] = {}
         self.scorers: dict[str, Scorer] = {}
-        self._executor = executor
+        self._threads = threads
         self._runs = Runs()
         self._window = OpenWindow(0, {})
         self._baseline = Published()
@@ -94,7 +99,8 @@ class Pipeline:
 
     def open_window(self) -> Window | None:
         """A copy of the window that is not full yet, if it has any rows."""
-        return copy.deepcopy(self._report(-1)) if self._window.rows else None
+        standings = {name: Standing.of(learner) for name, learner in self.learners.items()}
+        return copy.deepcopy(self._report(-1, standings)) if self._window.baseline.rows else None
 
     def add_learner(self, name: str, learner: AnyLearner) -> None:
         self.learners[name], self.scorers[name] = learner, Scorer(learner)
@@ -122,7 +128,7 @@ class Pipeline:
 
     def process(
         self,
-        messages: Sequence[Message],
+        messages: Messages,
         *,
         keys: Sequence[str | None] | None = None,
         timestamps: Sequence[int] | None = None,
@@ -136,7 +142,7 @@ class Pipeline:
         output = Output()
         for item in self.intake.read_messages(messages, keys, timestamps, from_label_topic):
             if isinstance(item, Batch):
-                self.run(item, output)
+                self.start(item)(output)
             else:
                 output.rejections.append(item)
         if self._revision != self.intake.encoder.revision:
@@ -147,47 +153,78 @@ class Pipeline:
             self._readings = readings
         return output
 
-    def run(self, batch: Batch, output: Output) -> None:
-        """The second half of `process`. The intake may prepare later batches on another thread."""
-        for part, new, run in self._runs.cut(batch, self._shown, self.options.window):
-            scores = self._score(run)
-            positions, is_event = batch.steps.positions[part], batch.steps.is_event[part]
-            if new.stop > new.start:
-                events = is_event if len(run.late) else slice(None)
-                predictions = {name: self._publish(one, events) for name, one in scores.items()}
-                classes = run.classes[: self._shown]
-                scored = Scored(positions[events].tolist(), batch.ids[new], classes, predictions)
-                output.scored.append(scored)
-            self._shown = len(run.classes)
-            self._window.rows += len(run.labelled)
-            if self._window.rows == self.options.window:
-                output.windows.append(self._report(int(positions[-1])))
-                self._window = OpenWindow(self._window.index + 1, self.learners)
+    def start(self, batch: Batch) -> Callable[[Output], None]:
+        """Hand a batch to the learners. Calling the result collects what they said.
 
-    def _score(self, run: Run) -> dict[str, Scores]:
-        tallies = [self._window.tallies[name] for name in self.scorers]
-        each = self._executor.map if self._executor and len(tallies) > 1 else map
-        scores = each(Scorer.score, self.scorers.values(), [run] * len(tallies), tallies)
+        The next batch may be read and started first, but batches are collected in order.
+        """
+        staged, started = self._threads is not None and len(self.learners) < cores(), []
+        for part, new, run in self._runs.cut(batch, self._shown, self.options.window):
+            begun = {name: self._begin(name, run, staged) for name in self.scorers}
+            started.append(partial(self._collect, batch, part, new, run, self._shown, begun))
+            self._shown = len(run.classes)
+
+        def collect(output: Output) -> None:
+            for one in started:
+                one(output)
+
+        return collect
+
+    def _begin(self, name: str, run: Run, staged: bool) -> Callable[[], Begun]:
+        if self._threads is None:
+            return partial(self.scorers[name].begin, run, staged)
+        return self._threads[name].submit(self.scorers[name].begin, run, staged).result
+
+    def _collect(
+        self,
+        batch: Batch,
+        part: slice,
+        new: slice,
+        run: Run,
+        shown: int,
+        coming: Mapping[str, Callable[[], Begun]],
+        output: Output,
+    ) -> None:
+        self._count_baseline(run)
+        scores, standings = {}, {}
+        for name, scorer in self.scorers.items():
+            begun = coming[name]()
+            scores[name] = scorer.finish(run, begun, self._window.tallies[name])
+            if begun.standing:
+                standings[name] = begun.standing
+        positions, is_event = batch.steps.positions[part], batch.steps.is_event[part]
+        if new.stop > new.start:
+            events = is_event if len(run.late) else slice(None)
+            said = {name: self._publish(one, events, shown) for name, one in scores.items()}
+            ids, classes = batch.ids[new], run.classes[:shown]
+            output.scored.append(Scored(positions[events].tolist(), ids, classes, said))
+        if run.closes_window:
+            output.windows.append(self._report(int(positions[-1]), standings))
+            drifts = {name: standing.drifts for name, standing in standings.items()}
+            self._window = OpenWindow(self._window.index + 1, drifts)
+
+    def _count_baseline(self, run: Run) -> None:
         learned = np.append(np.int32(self._last_label), run.rows.labels[run.labelled])
         last_labels = learned[:-1]
         if len(run.labelled) < len(run.slots):
             last_labels = learned[run.labelled.searchsorted(np.arange(len(run.slots)))]
         self._baseline.count(run, self._window.baseline, last_labels)
         self._last_label = int(learned[-1])
-        return dict(zip(self.scorers, scores, strict=True))
 
-    def _publish(self, scores: Scores, events: NDArray[np.bool_] | slice) -> Predictions:
+    def _publish(
+        self, scores: Scores, events: NDArray[np.bool_] | slice, shown: int
+    ) -> Predictions:
         reasons: list[list[str]] | None = None
         if scores.reasons is not None:
             columns, names = scores.reasons[events], self.intake.encoder.names
             reasons = [[] for _ in range(len(columns))]
             for row in np.flatnonzero((columns >= 0).any(axis=1)).tolist():
                 reasons[row] = list(dict.fromkeys(names[one] for one in columns[row] if one >= 0))
-        probabilities = np.ascontiguousarray(scores.probabilities[events, : self._shown])
+        probabilities = np.ascontiguousarray(scores.probabilities[events, :shown])
         return Predictions(scores.decisions[events], probabilities, reasons)
 
-    def _report(self, position: int) -> Window:
-        return self._window.report(position, self.learners, self.intake.encoder.names)
+    def _report(self, position: int, standings: Mapping[str, Standing]) -> Window:
+        return self._window.report(position, standings, self.scorers, self.intake.encoder.names)
 
     def start_from(self, model: State) -> None:
         """Begin with a saved model's fields, classes and learners, before the first message.
@@ -206,7 +243,7 @@ class Pipeline:
         for name, learner in self.learners.items():
             if name in model["learners"]:
                 learner.set_state(copy.deepcopy(model["learners"][name]["state"]))
-        self._window = OpenWindow(0, self.learners)
+        self._window = OpenWindow(0, {name: one.drifts for name, one in self.learners.items()})
         self._serve_record_learners()
 
     def get_state(self) -> State:

@@ -29,7 +29,7 @@ class Runs:
         A step that brings a new class stands alone. It is published with the `shown` classes of
         the step before, or its prediction would give its own label away.
         """
-        steps, (values, categories, growth) = batch.steps, batch.encoded
+        steps, (_, categories, growth) = batch.steps, batch.encoded
         size = len(steps.labels)
         events = np.flatnonzero(steps.is_event)
         labelled = np.flatnonzero(steps.labels != NO_CLASS)
@@ -38,20 +38,18 @@ class Runs:
         if size and steps.classes[-1] != shown:
             news = np.flatnonzero(np.diff(steps.classes, prepend=shown))
             cuts.update(news.tolist(), (news + 1).tolist())
-        cuts.update((labelled[(-self.learned - 1) % window :: window] + 1).tolist())
+        closings = set((labelled[(-self.learned - 1) % window :: window] + 1).tolist())
         first = 0
-        for start, stop in pairwise(sorted(cuts)):
+        for start, stop in pairwise(sorted(cuts | closings)):
             categories = widenings.get(start, categories)
             part = slice(start, stop)
             new = slice(first, first := first + int(steps.is_event[part].sum()))
             classes = int(steps.classes[start])
             layout = Layout(categories, classes, batch.indexes[:classes])
-            yield part, new, self._run(batch, part, new, layout, values[new, : len(categories)])
+            yield part, new, self._run(batch, part, new, layout, stop in closings)
 
-    def _run(
-        self, batch: Batch, part: slice, new: slice, layout: Layout, values: NDArray[np.float64]
-    ) -> Run:
-        steps = batch.steps
+    def _run(self, batch: Batch, part: slice, new: slice, layout: Layout, closes: bool) -> Run:
+        steps, values = batch.steps, batch.encoded.values[new, : len(layout.categories)]
         is_event, slots, labels = steps.is_event[part], steps.slots[part], steps.labels[part]
         labelled = labels != NO_CLASS
         waits, late = np.flatnonzero(is_event & (slots != NOWHERE)), np.flatnonzero(~is_event)
@@ -68,7 +66,7 @@ class Runs:
             records = self._join_records(iter(batch.records[new]), is_event, slots)
         self.learned += int(labelled.sum())
         classes = batch.classes[: layout.classes]
-        return Run(rows, records, classes, slots, waits, late, np.flatnonzero(labelled))
+        return Run(rows, records, classes, slots, waits, late, np.flatnonzero(labelled), closes)
 
     def _join_records(
         self, new: Iterator[Record], is_event: NDArray[np.bool_], slots: Slots

@@ -1,13 +1,15 @@
 """One learner in a pipeline, with what it said of the events that still wait for a label."""
 
 import time
+from collections.abc import Callable
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from siruos.classes import Classes
-from siruos.learner import NO_CLASS, Rows, Scores, State
+from siruos.learner import NO_CLASS, Rows, Scores, State, TwoStage
 from siruos.metrics import Tally
 from siruos.records import AnyLearner, Record, RecordLearner
 from siruos.values import Label
@@ -29,6 +31,7 @@ class Run(NamedTuple):
     late: Slots
     """The rows that have been waiting."""
     labelled: Slots
+    closes_window: bool
 
 
 class Published:
@@ -75,21 +78,57 @@ class Published:
         self._probabilities.restore(state["probabilities"])
 
 
+class Standing(NamedTuple):
+    """A learner's own figures after some row."""
+
+    drifts: int
+    nbytes: int
+    importances: NDArray[np.float64] | None
+
+    @classmethod
+    def of(cls, learner: AnyLearner) -> "Standing":
+        return cls(learner.drifts, learner.nbytes, learner.importances())
+
+
+class Begun(NamedTuple):
+    """A run that a learner has taken."""
+
+    scores: Callable[[], Scores]
+    cpu_seconds: float
+    standing: Standing | None
+    """Only for a run that closes a window."""
+
+
 class Scorer:
+    """One thread may `begin` runs ahead of another that calls `finish`. Each keeps their order."""
+
     def __init__(self, learner: AnyLearner) -> None:
         self.learner = learner
         self.published = Published()
         self.cpu_seconds = 0.0
+        self._two_stage = learner if isinstance(learner, TwoStage) else None
 
-    def score(self, run: Run, tally: Tally) -> Scores:
+    def begin(self, run: Run, staged: bool) -> Begun:
+        """If `staged`, a learner that can will leave part of its work to `finish`."""
         started = time.thread_time()
-        if isinstance(self.learner, RecordLearner):
-            scores = self.learner.run_records(run.records, run.rows.labels, Classes(run.classes))
-        elif run.classes:
-            scores = self.learner.run(run.rows)
+        if staged and self._two_stage and run.classes:
+            scores = self._two_stage.begin(run.rows)
         else:
-            size = len(run.slots)
-            scores = Scores(np.zeros((size, 0)), np.full(size, NO_CLASS, np.int32))
-        self.cpu_seconds += time.thread_time() - started
+            scores = repeat(self._run(run)).__next__
+        seconds = time.thread_time() - started
+        return Begun(scores, seconds, Standing.of(self.learner) if run.closes_window else None)
+
+    def _run(self, run: Run) -> Scores:
+        if isinstance(self.learner, RecordLearner):
+            return self.learner.run_records(run.records, run.rows.labels, Classes(run.classes))
+        if run.classes:
+            return self.learner.run(run.rows)
+        size = len(run.slots)
+        return Scores(np.zeros((size, 0)), np.full(size, NO_CLASS, np.int32))
+
+    def finish(self, run: Run, begun: Begun, tally: Tally) -> Scores:
+        started = time.thread_time()
+        scores = begun.scores()
+        self.cpu_seconds += begun.cpu_seconds + time.thread_time() - started
         self.published.count(run, tally, scores.decisions, scores.probabilities)
         return scores

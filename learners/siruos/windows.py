@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from siruos.learner import State
 from siruos.metrics import Tally
-from siruos.records import AnyLearner
+from siruos.scorer import Scorer, Standing
 
 
 @dataclass
@@ -14,6 +14,9 @@ class LearnerWindow:
     drifts: int
     importances: dict[str, float] | None
     """Each field's share of the model's decisions when the window closed, largest first."""
+    nbytes: int
+    cpu_seconds: float
+    """Since the learner was added in this process."""
 
 
 @dataclass
@@ -29,24 +32,30 @@ class Window:
 class OpenWindow:
     """The window that is being filled."""
 
-    def __init__(self, index: int, learners: Mapping[str, AnyLearner]) -> None:
+    def __init__(self, index: int, drifts: Mapping[str, int]) -> None:
+        """`drifts` has each learner's count so far."""
         self.index = index
-        self.rows = 0
         self.baseline = Tally()
-        self.tallies = {name: Tally() for name in learners}
-        self.earlier_drifts = {name: learner.drifts for name, learner in learners.items()}
+        self.tallies = {name: Tally() for name in drifts}
+        self.earlier_drifts = dict(drifts)
 
     def report(
-        self, position: int, learners: Mapping[str, AnyLearner], names: Sequence[str]
+        self,
+        position: int,
+        standings: Mapping[str, Standing],
+        scorers: Mapping[str, Scorer],
+        names: Sequence[str],
     ) -> Window:
         """The window as it stands. `names` gives the field behind each column."""
         reports = {
             name: LearnerWindow(
                 self.tallies[name],
-                learner.drifts - self.earlier_drifts[name],
-                _importances(learner, names),
+                standing.drifts - self.earlier_drifts[name],
+                _importances(standing, names),
+                standing.nbytes,
+                scorers[name].cpu_seconds,
             )
-            for name, learner in learners.items()
+            for name, standing in standings.items()
         }
         return Window(self.index, position, self.baseline, reports)
 
@@ -62,14 +71,13 @@ class OpenWindow:
 
     def set_state(self, state: State, learners: Iterable[str]) -> None:
         self.index, self.baseline = state["index"], Tally.from_json(state["baseline"])
-        self.rows = self.baseline.rows
         for name in learners:
             self.tallies[name] = Tally.from_json(state["learners"][name]["tally"])
             self.earlier_drifts[name] = state["learners"][name]["earlier_drifts"]
 
 
-def _importances(learner: AnyLearner, names: Sequence[str]) -> dict[str, float] | None:
-    if (shares := learner.importances()) is None:
+def _importances(standing: Standing, names: Sequence[str]) -> dict[str, float] | None:
+    if (shares := standing.importances) is None:
         return None
     fields: dict[str, float] = {}
     for name, share in zip(names, shares.tolist(), strict=False):

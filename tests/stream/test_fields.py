@@ -51,7 +51,7 @@ def test_rows_depend_on_neither_batches_nor_key_order_nor_a_restore(batch, size)
         before = single.get_state()
         single.encode_one(event, learn=False)
         assert single.get_state() == before
-        expected.append(single.encode_one(event, learn=True)[0])
+        expected.append(single.encode_one(event, learn=True))
     for start in range(0, len(batch), size):
         part = [dict(reversed(event.items())) for event in batch[start : start + size]]
         for row, wanted in zip(encode(batched, part), expected[start:], strict=False):
@@ -216,7 +216,7 @@ def test_objects_and_lists_are_flattened():
         "secret": {"a": 1},
         "geo": {"raw": 1, "lat": 2.5},
     }
-    row = dict(zip(encoder.encode_one(event, learn=True)[0], encoder.names, strict=True))
+    row = dict(zip(encoder.encode_one(event, learn=True), encoder.names, strict=True))
     assert encoder.names == [
         *["age", "age'", "geo.lat", "items.length"],
         *["tags.0", "tags.1", "tags.2", "tags.3", "tags.length", "v.0", "v.1", "v.length"],

@@ -103,8 +103,9 @@ def test_changes_in_how_fields_are_read_are_reported_once():
 
 def test_learners_side_by_side_predict_as_each_does_alone():
     specs, events = ["naive-bayes", "hoeffding-tree"], payments(1500)
-    with ThreadPoolExecutor(2) as pool:
-        both = Pipeline(saved.build_learners(specs, 0), Options(), pool).process(events)
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        threads = dict(zip(specs, (first, second), strict=True))
+        both = Pipeline(saved.build_learners(specs, 0), Options(), threads).process(events)
     for place, spec in enumerate(specs):
         assert published(both)[place::2] == published(real(spec).process(events))
 

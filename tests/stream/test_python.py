@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -86,3 +87,14 @@ def test_bad_input_is_explained_and_not_learned(call, message):
     with pytest.raises(SiruosError, match=message):
         call(model)
     assert model.fields == {} and model.predict_proba_one({}) == {}
+
+
+def test_threads_that_share_a_model_get_their_own_answers():
+    model = siruos.OnlineSIRUOS(seed=0)
+    events = [{"amount": amount % 100} for amount in range(3000)]
+    for event in events:
+        model.learn_one(event, event["amount"] > 60)
+    expected = list(map(model.predict_proba_one, events))
+    with ThreadPoolExecutor(4) as threads:
+        for answers in threads.map(lambda _: list(map(model.predict_proba_one, events)), range(4)):
+            assert answers == expected

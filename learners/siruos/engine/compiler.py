@@ -50,22 +50,6 @@ def kernel(function: _Function) -> _Function:
     return _cached(function, nogil=True)
 
 
-def fixed_kernel(function: _Function) -> _Function:
-    """A kernel whose arguments always have the types of its first call, which are not checked.
-
-    Working out the types of a whole model takes numba longer than scoring a row.
-    """
-    dispatcher: Any = kernel(function)
-    compiled = None
-
-    def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        compiled = compiled or dispatcher.compile(tuple(map(numba.typeof, arguments)))
-        return compiled(*arguments)
-
-    return cast(_Function, call)
-
-
 def _cached(function: _Function, **options: bool) -> _Function:
     # Numba checks only the function's own file for changes. The name is part of its cache key,
     # so the digest retires cached code whenever a callee in the engine changes.

@@ -83,14 +83,24 @@ def choose(decider: Decider, probabilities: Array, published: bool) -> int:
 
 
 @inline
+def _fade(counts: Array) -> None:
+    for label in range(len(counts)):
+        # The floor stops the counts of a class that has gone from becoming slow, subnormal floats.
+        counts[label] = max(counts[label] * _DECAY, 1e-30)
+
+
+@inline
+def count_truth(decider: Decider, label: int, weight: float) -> None:
+    """Take note of a label."""
+    _fade(decider.truths)
+    decider.truths[label] += weight
+
+
+@inline
 def count_decision(decider: Decider, decision: int, label: int, weight: float) -> None:
     """Take note of how a decision turned out."""
-    for other in range(len(decider.truths)):
-        # The floor stops the counts of a class that has gone from becoming slow, subnormal floats.
-        decider.truths[other] = max(decider.truths[other] * _DECAY, 1e-30)
-        decider.calls[other] = max(decider.calls[other] * _DECAY, 1e-30)
-        decider.hits[other] = max(decider.hits[other] * _DECAY, 1e-30)
-    decider.truths[label] += weight
+    _fade(decider.calls)
+    _fade(decider.hits)
     if decision != NO_CLASS:
         decider.calls[decision] += weight
         decider.hits[label] += weight * (decision == label)

@@ -42,6 +42,11 @@ def tidy_grove(grove: Grove, budget: int) -> Grove:
     return grove._replace(forest=pools.tidy(grove.forest, grove.stream, budget))
 
 
+def fork_grove(grove: Grove) -> Grove:
+    """The same trees, with a copy of the stream and scratch space of its own."""
+    return _around(grove.forest, Stream(*map(np.copy, grove.stream)))
+
+
 def grove_state(grove: Grove) -> State:
     """A copy of what a grove has learned."""
     forest = pools.forest_state(grove.forest, grove.stream)

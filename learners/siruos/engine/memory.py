@@ -75,7 +75,7 @@ def recall(memory: Memory) -> Batch:
 
 
 @kernel
-def teach(batch: Batch, start: int, grove: Grove, poissons: Array, first: int, stop: int) -> int:
+def teach(batch: Batch, grove: Grove, poissons: Array, first: int, stop: int, start: int) -> int:
     """Teach recalled rows to a range of trees, until the pools run short. Return the next row."""
     forest, stream, votes, _ = grove
     trees = pin(grove)

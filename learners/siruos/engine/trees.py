@@ -28,8 +28,8 @@ from siruos.engine.lanes import (
     where,
 )
 from siruos.engine.splits import try_split
-from siruos.engine.stream import Stream, number_at
-from siruos.engine.votes import NEVER, Votes, count_votes
+from siruos.engine.stream import Batch, Stream, decide, number_at, read_row
+from siruos.engine.votes import NEVER, Votes, add_shares, count_votes, share_votes
 
 _TASK = np.dtype([("tree", "u4"), ("label", "u4"), ("block", "u4"), ("leaf", "u4")])
 
@@ -63,6 +63,17 @@ def score_trees(grove: Handle, start: int, stop: int) -> None:
         work.trees[index] = tree
         work.leaves[tree] = forest.roots[tree]
     _score(grove, stop - start)
+
+
+@inline
+def vote_on_row(grove: Handle, batch: Batch, row: int, scored: int, says: Array) -> None:
+    """Read a row, score it in the first trees, and decide by their shares, each times its say."""
+    _, stream, votes, _ = unpin(grove)
+    read_row(stream, batch.values, row)
+    score_trees(grove, 0, scored)
+    share_votes(votes, len(says))
+    add_shares(votes, says, batch.probabilities, row)
+    decide(batch, row, stream)
 
 
 @inline

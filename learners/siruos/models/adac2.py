@@ -5,16 +5,14 @@ from typing import NamedTuple
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import poisson
-from siruos.engine.compiler import Array, fixed_kernel, inline
+from siruos.engine.compiler import Array, inline
 from siruos.engine.drift import reset_worst
 from siruos.engine.forest import is_short
 from siruos.engine.functions import log
-from siruos.engine.grove import Grove
-from siruos.engine.handles import Handle, pin, unpin
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, load, maximum, padded, single, store
-from siruos.engine.stream import Batch, decide, is_minority, note_row, read_row
-from siruos.engine.trees import learn_trees, rescore_trees, score_trees
-from siruos.engine.votes import add_shares, share_votes
+from siruos.engine.stream import is_minority, note_row
+from siruos.engine.trees import learn_trees, rescore_trees, vote_on_row
 from siruos.learner import NO_CLASS, Layout, State
 from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, checked_rule
 
@@ -56,18 +54,15 @@ def _boost(grove: Handle, policy: _Policy, label: int, weight: float) -> None:
     learn_trees(grove, 0, size, label)
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
-    forest, stream, votes, _ = grove
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
+    batch, grove, policy = unpin(task)
+    forest, stream, _, _ = grove
     trees, adwins, size = pin(grove), pin(policy.adwins), len(forest.roots)
     for row in range(start, len(batch.labels)):
         if is_short(forest):
             return row
-        read_row(stream, batch.values, row)
-        score_trees(trees, 0, size)
-        share_votes(votes, size)
-        add_shares(votes, policy.says, batch.probabilities, row)
-        decide(batch, row, stream)
+        vote_on_row(trees, batch, row, size, policy.says)
         label = int(batch.labels[row])
         if label == NO_CLASS:
             continue
@@ -100,6 +95,8 @@ class AdaC2(CompiledLearner):
         Makes the run repeatable.
     """
 
+    _kernel = _advance
+
     def __init__(
         self,
         trees: int = 100,
@@ -125,6 +122,3 @@ class AdaC2(CompiledLearner):
             adwins=make_adwins(self.trees),
         )
         return carry(policy, state)
-
-    def _advance(self, batch: Batch, start: int) -> int:
-        return _advance(batch, start, self._grove, self._policy)

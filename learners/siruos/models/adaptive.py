@@ -13,12 +13,19 @@ from siruos.engine import decisions
 from siruos.engine.adwin import Adwins, clear_adwin, error_rose, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import draw_poissons, mix, poisson_table
-from siruos.engine.compiler import Array, fixed_kernel, inline
-from siruos.engine.decisions import Decider, choose, commonest, count_decision, make_decider
+from siruos.engine.compiler import Array, inline
+from siruos.engine.decisions import (
+    Decider,
+    choose,
+    commonest,
+    count_decision,
+    count_truth,
+    make_decider,
+)
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short, plant
 from siruos.engine.functions import exp, log
 from siruos.engine.grove import Grove
-from siruos.engine.handles import Handle, pin, unpin
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, double, load, maximum, minimum, padded, single, store, total
 from siruos.engine.memory import Memory, make_memory, read_remembered, remember
 from siruos.engine.neighbours import (
@@ -30,12 +37,14 @@ from siruos.engine.neighbours import (
 )
 from siruos.engine.reasons import credit_path, name_strongest
 from siruos.engine.stacker import Stacker, learn_stack, make_stacker, stack
-from siruos.engine.stream import Batch, note_row, read_row
+from siruos.engine.stages import hand_over
+from siruos.engine.stream import Batch, Stream, note_row, read_row
 from siruos.engine.trees import learn_trees, route_learners, score_trees
 from siruos.engine.votes import NEVER, Votes
 from siruos.errors import SiruosError
 from siruos.learner import NO_CLASS, Layout, State
-from siruos.models.base import CompiledLearner, check, check_choice
+from siruos.models.base import check, check_choice
+from siruos.models.stacked import StackedLearner
 
 _AIMS = {"f1": decisions.MACRO_F1, "balanced-accuracy": decisions.BALANCED_ACCURACY}
 _SMOOTHING = 0.3
@@ -131,47 +140,77 @@ def _replay(trees: Handle, policy: _Policy) -> None:
         learn_trees(trees, 0, len(policy.roles), label)
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
+@inline
+def _predict(batch: Batch, row: int, grove: Grove, policy: _Policy, common: int) -> None:
+    forest, stream, votes, _ = grove
+    measure_distances(policy.neighbours, stream, batch.values[row])
+    _gather_inputs(votes, policy, common)
+    probabilities = batch.probabilities[row]
+    stack(policy.stacker, policy.inputs, stream.class_weights, probabilities)
+    decision = batch.decisions[row] = choose(policy.decider, probabilities, not batch.late[row])
+    if batch.reasons.shape[1] and decision not in (NO_CLASS, common):
+        for tree in range(len(policy.roles)):
+            say = max(policy.stacker.weights[tree], 0.01)
+            credit_path(forest, stream, tree, decision, say, policy.credits)
+        name_strongest(policy.credits, batch.reasons[row])
+
+
+@inline
+def _teach_stacker(batch: Batch, row: int, stream: Stream, policy: _Policy) -> None:
+    label, weight = int(batch.labels[row]), batch.weights[row]
+    probabilities = batch.probabilities[row]
+    # Easy rows teach the stacker little, so one in a few stands for them all.
+    stride = _EASY_STRIDE if probabilities[label] > _EASY else 1
+    if stream.class_weights[label] and mix(1, stream.head[0].learned) % stride == 0:
+        learn_stack(policy.stacker, policy.inputs, probabilities, label, weight * stride)
+    count_decision(policy.decider, batch.decisions[row], label, weight)
+    add_neighbour(policy.neighbours, batch.values[row], label)
+
+
+@inline
+def _note_rare_row(batch: Batch, row: int, grove: Grove, policy: _Policy, common: int) -> None:
+    """Credit the fields on its path down one tree, and keep it for replays."""
+    forest, stream, _, _ = grove
+    label, learned, truths = int(batch.labels[row]), stream.head[0].learned, policy.decider.truths
+    for column in range(len(policy.importances)):
+        policy.importances[column] = policy.importances[column] * _IMPORTANCE_DECAY + 1e-30
+    credit_path(forest, stream, mix(0, learned) % len(policy.roles), label, 1.0, policy.importances)
+    # A class earns replays by how far it is below half the size of the commonest.
+    rarity = max(1 - 2 * truths[label] / truths[common], 0.0)
+    policy.owed[label] = min(policy.owed[label] + policy.replays * rarity, _MOST_OWED)
+    remember(policy.rare_rows, label, batch, row, learned)
+
+
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
+    batch, grove, policy, stages = unpin(task)
     forest, stream, votes, _ = grove
     trees, adwins, members = pin(grove), pin(policy.adwins), len(policy.roles)
-    stacker, decider = policy.stacker, policy.decider
     for row in range(start, len(batch.labels)):
-        if is_short(forest):
+        if stages.trees and is_short(forest):
             return row
         read_row(stream, batch.values, row)
-        score_trees(trees, 0, members)
-        measure_distances(policy.neighbours, stream, batch.values[row])
-        common = commonest(decider)
-        _gather_inputs(votes, policy, common)
-        probabilities = batch.probabilities[row]
-        stack(stacker, policy.inputs, stream.class_weights, probabilities)
-        decision = batch.decisions[row] = choose(decider, probabilities, not batch.late[row])
-        if batch.reasons.shape[1] and decision not in (NO_CLASS, common):
-            for tree in range(members):
-                say = max(stacker.weights[tree], 0.01)
-                credit_path(forest, stream, tree, decision, say, policy.credits)
-            name_strongest(policy.credits, batch.reasons[row])
+        if stages.trees:
+            score_trees(trees, 0, members)
+        for label in range(len(votes.priors)):
+            hand_over(stages, row, 2 * label, votes.priors[label])
+            hand_over(stages, row, 2 * label + 1, votes.likelihoods[label])
+        common = commonest(policy.decider)
+        if stages.stacker:
+            _predict(batch, row, grove, policy, common)
 
         label, weight = int(batch.labels[row]), batch.weights[row]
         if label == NO_CLASS:
             continue
-        # Easy rows teach the stacker little, so one in a few stands for them all.
-        stride = _EASY_STRIDE if probabilities[label] > _EASY else 1
-        if stream.class_weights[label] and mix(1, stream.head[0].learned) % stride == 0:
-            learn_stack(stacker, policy.inputs, probabilities, label, weight * stride)
-        count_decision(decider, decision, label, weight)
+        if stages.stacker:
+            _teach_stacker(batch, row, stream, policy)
+        count_truth(policy.decider, label, weight)
         note_row(stream, label, weight)
-        add_neighbour(policy.neighbours, batch.values[row], label)
-        learned = stream.head[0].learned
+        if not stages.trees:
+            continue
         if label != common:
-            for column in range(len(policy.importances)):
-                policy.importances[column] = policy.importances[column] * _IMPORTANCE_DECAY + 1e-30
-            credit_path(forest, stream, mix(0, learned) % members, label, 1.0, policy.importances)
-            # A class earns replays by how far it is below half the size of the commonest.
-            rarity = max(1 - 2 * decider.truths[label] / decider.truths[common], 0.0)
-            policy.owed[label] = min(policy.owed[label] + policy.replays * rarity, _MOST_OWED)
-            remember(policy.rare_rows, label, batch, row, learned)
+            _note_rare_row(batch, row, grove, policy, common)
+        learned = stream.head[0].learned
         draw_poissons(policy.poissons, forest.head[0].seed, learned, votes.weights)
         votes.weights[members - 1] = 1
         for tree in range(members):
@@ -183,7 +222,7 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     return len(batch.labels)
 
 
-class AdaptiveSIRUOS(CompiledLearner):
+class AdaptiveSIRUOS(StackedLearner):
     """Trees of many ages, Naive Bayes and nearest neighbours, stacked and calibrated.
 
     Parameters
@@ -222,6 +261,8 @@ class AdaptiveSIRUOS(CompiledLearner):
     >>> model.predict_one({"amount": 98})
     True
     """
+
+    _kernel = _advance
 
     def __init__(
         self,
@@ -285,8 +326,13 @@ class AdaptiveSIRUOS(CompiledLearner):
         )
         return carry(policy, state, "rare_rows", "neighbours")
 
-    def _advance(self, batch: Batch, start: int) -> int:
-        return _advance(batch, start, self._grove, self._policy)
+    def _ballot_lines(self) -> int:
+        # Reasons come from the trees as they stand when the stacker has decided.
+        return 0 if self.reasons else 2 * self._layout.classes
+
+    def _fork_policy(self) -> _Policy:
+        policy: _Policy = self._policy
+        return policy._replace(decider=policy.decider._replace(truths=policy.decider.truths.copy()))
 
 
 def _aim(decision: str, cost_ratio: float | None, alert_share: float | None) -> tuple[int, float]:

@@ -8,15 +8,13 @@ import numpy as np
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry
 from siruos.engine.chance import draw_poissons, poisson_table
-from siruos.engine.compiler import Array, fixed_kernel
+from siruos.engine.compiler import Array
 from siruos.engine.drift import reset_worst
 from siruos.engine.forest import is_short
-from siruos.engine.grove import Grove
-from siruos.engine.handles import pin
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import padded
-from siruos.engine.stream import Batch, decide, is_minority, note_row, read_row
-from siruos.engine.trees import learn_trees, rescore_trees, score_trees
-from siruos.engine.votes import add_shares, share_votes
+from siruos.engine.stream import is_minority, note_row
+from siruos.engine.trees import learn_trees, rescore_trees, vote_on_row
 from siruos.learner import NO_CLASS, Layout, State
 from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, checked_rule
 
@@ -28,18 +26,15 @@ class _Policy(NamedTuple):
     adwins: Adwins
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
+    batch, grove, policy = unpin(task)
     forest, stream, votes, _ = grove
     trees, adwins, size = pin(grove), pin(policy.adwins), len(forest.roots)
     for row in range(start, len(batch.labels)):
         if is_short(forest):
             return row
-        read_row(stream, batch.values, row)
-        score_trees(trees, 0, size)
-        share_votes(votes, size)
-        add_shares(votes, policy.says, batch.probabilities, row)
-        decide(batch, row, stream)
+        vote_on_row(trees, batch, row, size, policy.says)
         label, weight = int(batch.labels[row]), batch.weights[row]
         if label == NO_CLASS:
             continue
@@ -56,6 +51,8 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
 
 
 class _Bagging(CompiledLearner):
+    _kernel = _advance
+
     def __init__(
         self, trees: int, grace: float, delta: float, memory_mb: float, seed: int | None
     ) -> None:
@@ -71,9 +68,6 @@ class _Bagging(CompiledLearner):
         majority, minority = map(poisson_table, self._means())
         says = np.ones(padded(self.trees), "f4")
         return carry(_Policy(majority, minority, says, make_adwins(self.trees)), state)
-
-    def _advance(self, batch: Batch, start: int) -> int:
-        return _advance(batch, start, self._grove, self._policy)
 
 
 class LeveragingBagging(_Bagging):

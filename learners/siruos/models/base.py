@@ -2,8 +2,10 @@
 
 import abc
 import secrets
+import struct
 from collections.abc import Callable, Collection
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +21,12 @@ from siruos.engine.grove import (
     tidy_grove,
     widen_grove,
 )
+from siruos.engine.handles import RowKernel
 from siruos.engine.memory import teach
 from siruos.engine.pools import used_bytes
 from siruos.engine.stream import Batch
 from siruos.errors import SiruosError
-from siruos.learner import Layout, Rows, Scores, State
+from siruos.learner import NO_CLASS, Layout, Rows, Scores, State
 
 MAX_MEMBERS = 2000
 
@@ -47,13 +50,24 @@ def checked_rule(grace: float, delta: float, **others: float) -> Rule:
     return Rule(grace=grace, delta=delta, **others)
 
 
+class _OneRow(NamedTuple):
+    """A batch of one row, with the kernel bound to it. It lasts as long as the arrays do."""
+
+    write: Callable[..., None]
+    batch: Batch
+    advance: Callable[[int], int]
+    room: Array
+    scores: Scores
+
+
 class CompiledLearner(Classifier):
     """A policy over a grove: a kernel that gives the trees weights and combines their votes.
 
-    A subclass provides `_make_policy`, the arrays that its kernel needs beside the grove, and
-    `_advance`, which calls that kernel.
+    A subclass provides `_make_policy` and `_kernel`. The kernel takes a batch, the grove and the
+    policy, and scores and learns rows until the pools run short.
     """
 
+    _kernel: RowKernel
     _reason_count = 0
     _fixed_bytes = 0
     """The size of all arrays but the pools."""
@@ -70,6 +84,7 @@ class CompiledLearner(Classifier):
         self._layout = Layout()
         self._grove = bare_grove(rules, secrets.randbits(63) if seed is None else seed % 2**63)
         self._policy: Any = None
+        self._one_row: _OneRow | None = None
 
     @abc.abstractmethod
     def _make_policy(self, old: Layout, state: State) -> Any:
@@ -79,52 +94,94 @@ class CompiledLearner(Classifier):
         """A copy of what the policy has learned."""
         return saved(self._policy)
 
-    @abc.abstractmethod
-    def _advance(self, batch: Batch, start: int) -> int:
-        """Score and learn rows from `start` until the pools run short. Return the next row."""
+    def _bind(self, batch: Batch) -> Callable[[int], int]:
+        return self._kernel.bind(batch, self._grove, self._policy)
+
+    def _follow_up(self) -> None:
+        """Do whatever the kernel has returned for, besides tidying."""
 
     def run(self, rows: Rows) -> Scores:
         """Score each row, then learn it if it has a label."""
-        if self._policy is None or rows.layout != self._layout:
+        if not self._fits(rows):
             self._widen(rows.layout)
-        count, classes = len(rows.labels), rows.layout.classes
-        batch = Batch(
+        batch = self._batch(rows)
+        self._run_through(partial(self._bind, batch), batch, self._follow_up)
+        return self._scores(batch)
+
+    def _run_one(self, layout: Layout, values: list[float], label: int, weight: float) -> Scores:
+        one = self._one_row
+        if one is None or layout is not self._layout:
+            one = self._one_row = self._prepare_one_row(layout)
+        one.write(*values)
+        batch = one.batch
+        batch.labels[0], batch.weights[0], batch.late[0] = label, weight, label != NO_CLASS
+        one.advance(0)
+        self._follow_up()
+        if one.room[0] < 0:
+            self._tidy()
+        return one.scores
+
+    def _prepare_one_row(self, layout: Layout) -> _OneRow:
+        rows = Rows(layout, np.empty((1, len(layout.categories))), np.empty(1, np.int32))
+        if not self._fits(rows):
+            self._widen(layout)
+        self._layout, batch = layout, self._batch(rows)
+        batch = batch._replace(reasons=np.empty((1, 0), np.int32))
+        write = partial(struct.Struct(f"{batch.values.size}d").pack_into, batch.values, 0)
+        room = self._grove.forest.head["room"]
+        return _OneRow(write, batch, self._bind(batch), room, self._scores(batch))
+
+    def _fits(self, rows: Rows) -> bool:
+        return self._policy is not None and rows.layout == self._layout
+
+    def _batch(self, rows: Rows) -> Batch:
+        count = len(rows.labels)
+        return Batch(
             np.ascontiguousarray(rows.values, np.float64),
             np.ascontiguousarray(rows.labels, np.int32),
             np.ones(count) if rows.weights is None else np.ascontiguousarray(rows.weights, float),
             np.zeros(count, bool) if rows.late is None else np.ascontiguousarray(rows.late, bool),
-            np.zeros((count, classes)),
+            np.zeros((count, rows.layout.classes)),
             np.empty(count, np.int32),
-            np.empty((count, self._reason_count), np.int32),
+            np.full((count, self._reason_count), -1, np.int32),
         )
-        batch.reasons.fill(-1)
-        self._run_through(self._advance, batch)
-        reasons = batch.reasons if self._reason_count else None
+
+    def _scores(self, batch: Batch) -> Scores:
+        reasons = batch.reasons if batch.reasons.shape[1] else None
         return Scores(batch.probabilities, batch.decisions, reasons)
 
-    def _run_through(self, advance: Callable[[Batch, int], int], batch: Batch) -> None:
+    def _run_through(
+        self,
+        bind: Callable[[], Callable[[int], int]],
+        batch: Batch,
+        follow_up: Callable[[], None] = lambda: None,
+    ) -> None:
         """Call a kernel until it has done the whole batch, tidying the pools in between."""
         row = 0
         while row < len(batch.labels):
-            row = advance(batch, row)
+            row = bind()(row)
+            follow_up()
+            self._tidy()
+
+    def _tidy(self) -> None:
+        if self._grove.forest.head["room"][0] < 0:
+            self._one_row = None
             self._grove = tidy_grove(self._grove, self._budget)
 
     def _teach(self, rows: Batch, poissons: Array, first: int, stop: int) -> None:
         """Teach recalled rows to a range of trees."""
-        self._run_through(
-            lambda batch, row: teach(batch, row, self._grove, poissons, first, stop), rows
-        )
+        self._run_through(lambda: partial(teach, rows, self._grove, poissons, first, stop), rows)
 
     def _widen(self, layout: Layout) -> None:
         old, begun = self._layout, self._policy is not None
         state = self._policy_state() if begun else {}
         self._grove = widen_grove(self._grove, old, layout, self._budget)
-        self._layout = layout
+        self._layout, self._one_row = layout, None
         if not begun:
             plant_trees(self._grove, 0, self._planted)
         self._policy = self._make_policy(old, state)
         self._fixed_bytes = _array_bytes((self._grove[1:], self._policy))
-        self._grove = tidy_grove(self._grove, self._budget)
+        self._tidy()
 
     @property
     def _budget(self) -> int:
@@ -159,7 +216,7 @@ class CompiledLearner(Classifier):
             self._grove.forest.head["seed"] = state["seed"]
             return
         self._layout = Layout(tuple(state["categories"]), state["classes"], tuple(state["indexes"]))
-        self._fixed_bytes = state["fixed_bytes"]
+        self._fixed_bytes, self._one_row = state["fixed_bytes"], None
         self._grove = restore_grove(self._grove, self._layout, state["grove"])
         self._policy = self._make_policy(self._layout, state["policy"])
 

@@ -8,11 +8,11 @@ import numpy as np
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import draw_poissons, poisson_table
-from siruos.engine.compiler import Array, fixed_kernel, inline
+from siruos.engine.compiler import Array, inline
 from siruos.engine.drift import REPLACED, watch_tree
 from siruos.engine.forest import is_short
 from siruos.engine.grove import Grove
-from siruos.engine.handles import pin
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, first_lanes, padded, store, where
 from siruos.engine.ledger import Ledger, accuracy, clear_member, enter_votes, make_ledger, moa_f1
 from siruos.engine.stream import Batch, decide, note_row, read_row
@@ -74,8 +74,9 @@ def _is_minority(policy: _Policy, label: int, learned: int) -> bool:
     return outnumbered
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
+    batch, grove, policy = unpin(task)
     forest, stream, votes, _ = grove
     trees, adwins, size = pin(grove), pin(policy.adwins), policy.trees
     costly = policy.variant >= _GLOBAL_COSTS
@@ -136,6 +137,7 @@ class ARF(CompiledLearner):
         Makes the run repeatable.
     """
 
+    _kernel = _advance
     _variant: int = _PLAIN
 
     def __init__(
@@ -169,9 +171,6 @@ class ARF(CompiledLearner):
             recent_counts=zeros("i8", self._layout.classes),
         )
         return carry(policy, state)
-
-    def _advance(self, batch: Batch, start: int) -> int:
-        return _advance(batch, start, self._grove, self._policy)
 
 
 class ARFRE(ARF):

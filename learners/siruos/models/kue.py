@@ -6,15 +6,14 @@ import numpy as np
 
 from siruos.engine.arrays import fill_corner, zeros
 from siruos.engine.chance import poisson_table
-from siruos.engine.compiler import Array, fixed_kernel, kernel
+from siruos.engine.compiler import Array, kernel
 from siruos.engine.grove import Grove, plant_trees
-from siruos.engine.handles import pin
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, maximum, padded, store
 from siruos.engine.ledger import Ledger, enter_votes, kappa, make_ledger
 from siruos.engine.memory import Memory, make_memory, recall, remember
-from siruos.engine.stream import Batch, decide, note_row, read_row
-from siruos.engine.trees import score_trees
-from siruos.engine.votes import add_shares, share_votes
+from siruos.engine.stream import Batch, note_row, read_row
+from siruos.engine.trees import score_trees, vote_on_row
 from siruos.learner import NO_CLASS, Layout, State
 from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, checked_rule
 
@@ -24,17 +23,14 @@ class _Policy(NamedTuple):
     chunk: Memory
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
     """Score rows and collect them, until the chunk is full."""
-    forest, stream, votes, _ = grove
+    batch, grove, policy = unpin(task)
+    forest, stream, _, _ = grove
     trees, size = pin(grove), len(forest.roots) - 1
     for row in range(start, len(batch.labels)):
-        read_row(stream, batch.values, row)
-        score_trees(trees, 0, size)
-        share_votes(votes, size)
-        add_shares(votes, policy.says, batch.probabilities, row)
-        decide(batch, row, stream)
+        vote_on_row(trees, batch, row, size, policy.says)
         label = int(batch.labels[row])
         if label != NO_CLASS:
             note_row(stream, label, batch.weights[row])
@@ -73,6 +69,8 @@ class KUE(CompiledLearner):
         Makes the run repeatable.
     """
 
+    _kernel = _advance
+
     def __init__(
         self,
         trees: int = 100,
@@ -96,12 +94,10 @@ class KUE(CompiledLearner):
         columns = len(self._layout.categories)
         return _Policy(says, make_memory(1, self.chunk, columns, state.get("chunk")))
 
-    def _advance(self, batch: Batch, start: int) -> int:
-        row = _advance(batch, start, self._grove, self._policy)
+    def _follow_up(self) -> None:
         if self._policy.chunk.written[0] == self.chunk:
             self._learn_chunk(recall(self._policy.chunk))
             self._policy.chunk.written[0] = self._policy.chunk.entries["time"] = 0
-        return row
 
     def _learn_chunk(self, chunk: Batch) -> None:
         candidate, places = self.trees, self.trees + 1

@@ -1,5 +1,6 @@
 """OnlineSIRUOS as published: Algorithms 1 and 2 and Equation 3 of its paper."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from siruos.engine.arrays import saved
 from siruos.engine.bank import Bank, learn_bank, make_bank, score_bank
 from siruos.engine.chance import draw_poissons, poisson_table
-from siruos.engine.compiler import Array, fixed_kernel, inline, unsigned
+from siruos.engine.compiler import Array, inline, unsigned
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short
 from siruos.engine.grove import (
     Grove,
@@ -18,13 +19,15 @@ from siruos.engine.grove import (
     tidy_grove,
     widen_grove,
 )
-from siruos.engine.handles import Handle, pin, unpin
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.pools import used_bytes
-from siruos.engine.stream import Batch, decide, note_row, read_row, screen_numbers
+from siruos.engine.stages import hand_over
+from siruos.engine.stream import decide, note_row, read_row, screen_numbers
 from siruos.engine.trees import learn_trees, rescore_trees, score_trees
 from siruos.engine.votes import Votes, make_votes, share_votes
 from siruos.learner import NO_CLASS, Layout, State
-from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, check_choice
+from siruos.models.base import MAX_MEMBERS, check, check_choice
+from siruos.models.stacked import StackedLearner
 
 _MEMBERS = {
     "hoeffding-tree+naive-bayes": (1, 1),
@@ -34,6 +37,7 @@ _MEMBERS = {
 _META_RULES = {"naive-bayes": NAIVE_BAYES, "hoeffding-tree": Rule()}
 _META_FLOOR_RATIO = 1e-9
 _META_BUDGET_SHARE = 16
+_VOTES_BEFORE, _WEIGHTS, _VOTES_AFTER = _BALLOT_LINES = range(3)
 
 
 class _Policy(NamedTuple):
@@ -59,38 +63,46 @@ def _stack(grove: Grove, policy: _Policy, meta: Handle) -> None:
     screen_numbers(inputs)
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy, stacker: Grove) -> int:
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
+    batch, grove, policy, stages, stacker = unpin(task)
     forest, stream, votes, _ = grove
     trees, meta = pin(grove), pin(stacker)
     classes = len(stream.class_weights)
     for row in range(start, len(batch.labels)):
-        if is_short(forest) or is_short(stacker.forest):
+        if (stages.trees and is_short(forest)) or (stages.stacker and is_short(stacker.forest)):
             return row
         # Algorithm 2: the meta-learner predicts from the members' votes.
         read_row(stream, batch.values, row)
-        if policy.trees:
+        if stages.trees and policy.trees:
             score_trees(trees, 0, policy.trees)
-        score_bank(policy.bank, stream, policy.bank_votes, 0, classes)
-        _stack(grove, policy, meta)
-        score_trees(meta, 0, 1)
-        share_votes(stacker.votes, 1)
-        for label in range(classes):
-            batch.probabilities[row, label] = stacker.votes.shares[label, 0]
-        decide(batch, row, stream)
+        hand_over(stages, row, _VOTES_BEFORE, votes.chosen)
+        if stages.stacker:
+            score_bank(policy.bank, stream, policy.bank_votes, 0, classes)
+            _stack(grove, policy, meta)
+            score_trees(meta, 0, 1)
+            share_votes(stacker.votes, 1)
+            for label in range(classes):
+                batch.probabilities[row, label] = stacker.votes.shares[label, 0]
+            decide(batch, row, stream)
 
         label, weight = int(batch.labels[row]), batch.weights[row]
         if label == NO_CLASS:
             continue
         # Algorithm 1: each group learns with one weight from Equation 3, and then votes again.
         note_row(stream, label, weight)
-        seen = stream.head[0]
-        rarity = 1 - stream.class_weights[label] / seen.weight
-        draw_poissons(policy.poissons, forest.head[0].seed, seen.learned, votes.weights)
-        for group in range(len(votes.weights)):
-            votes.weights[group] = np.ceil(rarity * votes.weights[group]) * weight
-        learn_trees(trees, 0, policy.trees, label)
-        rescore_trees(trees, 0, policy.trees, label)
+        if stages.trees:
+            seen = stream.head[0]
+            rarity = 1 - stream.class_weights[label] / seen.weight
+            draw_poissons(policy.poissons, forest.head[0].seed, seen.learned, votes.weights)
+            for group in range(len(votes.weights)):
+                votes.weights[group] = np.ceil(rarity * votes.weights[group]) * weight
+            learn_trees(trees, 0, policy.trees, label)
+            rescore_trees(trees, 0, policy.trees, label)
+        hand_over(stages, row, _WEIGHTS, votes.weights)
+        hand_over(stages, row, _VOTES_AFTER, votes.chosen)
+        if not stages.stacker:
+            continue
         learn_bank(policy.bank, stream, votes.weights, label)
         wrong = 0
         for model in range(policy.models):
@@ -106,7 +118,7 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy, stacker: G
     return len(batch.labels)
 
 
-class OnlineSIRUOS(CompiledLearner):
+class OnlineSIRUOS(StackedLearner):
     """Online stacking with inverse random under- and oversampling, as published.
 
     Groups of members learn each row with a Poisson weight that is larger the rarer its class is.
@@ -135,6 +147,8 @@ class OnlineSIRUOS(CompiledLearner):
     >>> model.predict_one({"amount": 98})
     True
     """
+
+    _kernel = _advance
 
     def __new__(cls, *args: Any, **settings: Any) -> Any:
         """River models cannot be compiled, so with any of them a plain Python stack takes over."""
@@ -201,7 +215,12 @@ class OnlineSIRUOS(CompiledLearner):
     def _policy_state(self) -> State:
         return {"bank": saved(self._policy.bank), "meta": grove_state(self._stacker)}
 
-    def _advance(self, batch: Batch, start: int) -> int:
-        row = _advance(batch, start, self._grove, self._policy, self._stacker)
-        self._stacker = tidy_grove(self._stacker, self._meta_budget)
-        return row
+    def _ballot_lines(self) -> int:
+        return len(_BALLOT_LINES)
+
+    def _bind_stages(self, *parts: Any) -> Callable[[int], int]:
+        return self._kernel.bind(*parts, self._stacker)
+
+    def _follow_up(self) -> None:
+        if self._stacker.forest.head["room"][0] < 0:
+            self._stacker, self._one_row = tidy_grove(self._stacker, self._meta_budget), None

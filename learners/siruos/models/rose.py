@@ -12,17 +12,16 @@ import numpy as np
 from siruos.engine.adwin import Adwins, make_adwins
 from siruos.engine.arrays import carry, zeros
 from siruos.engine.chance import poisson, poisson_table
-from siruos.engine.compiler import Array, fixed_kernel, inline
+from siruos.engine.compiler import Array, inline
 from siruos.engine.drift import REPLACED, WARNED, watch_tree
 from siruos.engine.forest import is_short
-from siruos.engine.grove import Grove, plant_trees
-from siruos.engine.handles import pin
+from siruos.engine.grove import plant_trees
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, maximum, padded, store
 from siruos.engine.ledger import Ledger, accuracy, clear_member, enter_votes, kappa, make_ledger
 from siruos.engine.memory import Memory, make_memory, recall, remember
-from siruos.engine.stream import Batch, decide, note_row, read_row
-from siruos.engine.trees import learn_trees, rescore_trees, score_learners, score_trees
-from siruos.engine.votes import add_shares, share_votes
+from siruos.engine.stream import note_row
+from siruos.engine.trees import learn_trees, rescore_trees, score_learners, vote_on_row
 from siruos.learner import NO_CLASS, Layout, State
 from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, checked_rule
 
@@ -80,9 +79,10 @@ def _choose_says(policy: _Policy, size: int) -> None:
         policy.says[tree] = policy.merits[tree] if best > 0 else 1.0
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
     """Score and learn rows, until a contest is to begin or end."""
+    batch, grove, policy = unpin(task)
     forest, stream, votes, _ = grove
     trees, adwins, contest = pin(grove), pin(policy.adwins), policy.contest[0]
     size, key = len(forest.roots) // 4, forest.head[0].seed
@@ -90,11 +90,7 @@ def _advance(batch: Batch, start: int, grove: Grove, policy: _Policy) -> int:
     for row in range(start, len(batch.labels)):
         if is_short(forest):
             return row
-        read_row(stream, batch.values, row)
-        score_trees(trees, 0, voters)
-        share_votes(votes, size)
-        add_shares(votes, policy.says, batch.probabilities, row)
-        decide(batch, row, stream)
+        vote_on_row(trees, batch, row, voters, policy.says)
         label, weight = int(batch.labels[row]), batch.weights[row]
         if label == NO_CLASS:
             continue
@@ -153,6 +149,8 @@ class ROSE(CompiledLearner):
         Makes the run repeatable.
     """
 
+    _kernel = _advance
+
     def __init__(
         self,
         trees: int = 10,
@@ -187,8 +185,7 @@ class ROSE(CompiledLearner):
         )
         return carry(policy, state, "recent")
 
-    def _advance(self, batch: Batch, start: int) -> int:
-        row = _advance(batch, start, self._grove, self._policy)
+    def _follow_up(self) -> None:
         contest, size = self._policy.contest[0], self.trees
         if contest["wanted"]:
             plant_trees(self._grove, size, 2 * size)
@@ -197,7 +194,6 @@ class ROSE(CompiledLearner):
             contest["wanted"], contest["rows_left"] = 0, self.window
         elif self._grove.forest.roots[size] and not contest["rows_left"]:
             self._keep_the_best()
-        return row
 
     def _keep_the_best(self) -> None:
         """End a contest: the best half of all trees become the members, and the rest go."""

@@ -1,18 +1,17 @@
 """The two base learners, each on its own."""
 
-from siruos.engine.compiler import fixed_kernel
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short
-from siruos.engine.grove import Grove
-from siruos.engine.handles import pin
-from siruos.engine.stream import Batch, decide, note_row, read_row
+from siruos.engine.handles import Handle, RowKernel, pin, unpin
+from siruos.engine.stream import decide, note_row, read_row
 from siruos.engine.trees import learn_trees, score_trees
 from siruos.engine.votes import share_votes
 from siruos.learner import NO_CLASS, Layout, State
 from siruos.models.base import CompiledLearner, check, checked_rule
 
 
-@fixed_kernel
-def _advance(batch: Batch, start: int, grove: Grove) -> int:
+@RowKernel
+def _advance(task: Handle, start: int) -> int:
+    batch, grove, _ = unpin(task)
     forest, stream, votes, _ = grove
     tree = pin(grove)
     for row in range(start, len(batch.labels)):
@@ -33,14 +32,13 @@ def _advance(batch: Batch, start: int, grove: Grove) -> int:
 
 
 class _Single(CompiledLearner):
+    _kernel = _advance
+
     def __init__(self, rule: Rule, memory_mb: float) -> None:
         super().__init__([rule], memory_mb, seed=0)
 
     def _make_policy(self, old: Layout, state: State) -> tuple[()]:
         return ()
-
-    def _advance(self, batch: Batch, start: int) -> int:
-        return _advance(batch, start, self._grove)
 
 
 class HoeffdingTree(_Single):
