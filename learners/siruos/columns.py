@@ -8,17 +8,15 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from siruos.errors import SiruosError
 from siruos.options import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
-from siruos.shapes import Shaped
 
 WRAPPER = "features"
 """The fields of a top-level object with this name go by their own names."""
 
-CONTAINERS = (dict, list, tuple, set, np.ndarray, Shaped)
+CONTAINERS = (dict, list, tuple, set, np.ndarray)
 _NUMBERS_IN_LIST = 256
 _TEXTS_IN_LIST = 4
 _NOTHING: dict[str, Any] = {}
@@ -32,6 +30,8 @@ class Indexed(NamedTuple):
 
 
 Column = list[Any] | NDArray[np.float64] | Indexed
+Tree = dict[str, Any]
+"""Columns by key, and a `Tree` for each key whose values are objects."""
 
 
 def as_list(column: Column) -> list[Any]:
@@ -70,10 +70,18 @@ class Flattener:
         self._special = special
         self._paths = 0
 
-    def add_events(self, events: Sequence[Any]) -> None:
-        """Add dictionaries, or objects of one shape."""
+    def add_events(self, events: Sequence[Mapping[Any, Any]]) -> None:
         if events:
             self._add_objects(events, "", 1)
+
+    def add_tree(self, tree: Tree, prefix: str = "", depth: int = 1) -> None:
+        """Only `plain` paths may have arrays, and no two paths may give one name."""
+        self._count(len(tree), prefix[:-1])
+        for key in sorted(tree):
+            if isinstance(column := tree[key], np.ndarray):
+                self.columns[self._plain[prefix + key]] = column
+            elif prefix + key not in self._special:
+                self._add(prefix + key, column, depth)
 
     def add_arrow(self, batch: Any) -> None:
         for name, array in sorted(
@@ -105,16 +113,14 @@ class Flattener:
                     values[row] = None
                 self._add(name, values, 1)
 
-    def _add_objects(self, objects: Sequence[Any], prefix: str, depth: int) -> None:
+    def _add_objects(self, objects: Sequence[Mapping[Any, Any]], prefix: str, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise SiruosError(
                 f"The field {_top(prefix)!r} is nested deeper than the limit of {MAX_DEPTH} levels."
             )
-        shaped = isinstance(objects[0], Shaped)
-        keys = list(objects[0].outline if shaped else objects[0])
-        places = dict(zip(keys, range(len(keys)) if shaped else keys, strict=True))
+        keys = list(objects[0])
         plain = [key for key in keys if f"{prefix}{key}" in self._plain]
-        fetched = _fetch_if_alike(list(map(astuple, objects)) if shaped else objects, places, plain)
+        fetched = _fetch_if_alike(objects, keys, plain)
         keys = sorted(set().union(*objects) if fetched is None else keys, key=str)
         self._count(len(keys), prefix[:-1])
         for key in keys:
@@ -125,12 +131,10 @@ class Flattener:
                 self.columns[self._plain[path]] = column
                 continue
             if not isinstance(column, list):
-                fetch: Any = getattr if shaped else dict.get
-                name = objects[0].__struct_fields__[places[key]] if shaped else key
-                column = list(map(fetch, objects, repeat(name)))
+                column = list(map(dict.get, objects, repeat(key)))  # type: ignore[arg-type]
             self._add(path, column, depth)
 
-    def _add(self, path: str, column: Column, depth: int) -> None:
+    def _add(self, path: str, column: Column | Tree, depth: int) -> None:
         name = field_name(path)
         if len(name) > MAX_NAME_LENGTH:
             raise SiruosError(
@@ -139,14 +143,16 @@ class Flattener:
             )
         if self._ignored(name):
             return
+        if isinstance(column, dict):
+            self.add_tree(column, path + ".", depth + 1)
+            return
         if isinstance(column, list):
             if self._is_plain(path) and (floats := as_floats(column)) is not None:
                 self.columns[name] = floats
                 return
             types = set(map(type, column))
             if containers := {kind for kind in types if issubclass(kind, CONTAINERS)}:
-                alike = types == {dict} or isinstance(column[0], Shaped)
-                objects = column if alike else list(map(_as_object, column))
+                objects = column if types == {dict} else list(map(_as_object, column))
                 self._add_objects(objects, path + ".", depth + 1)
                 if not types - containers - {type(None)}:
                     return
@@ -191,28 +197,26 @@ def _top(prefix: str) -> str:
 
 
 def _fetch_if_alike(
-    objects: Sequence[Any], places: dict[Any, Any], plain: list[Any]
+    objects: Sequence[Mapping[Any, Any]], keys: list[Any], plain: list[Any]
 ) -> dict[Any, Column] | None:
-    """Each key's column, if every object has just these keys, each at its place.
+    """Each key's column, if every object has just these keys.
 
     It visits the objects in the order in which they lie in memory, and packs the `plain` keys'
     numbers on the way.
     """
-    if sum(map(len, objects)) != len(places) * len(objects):
+    if sum(map(len, objects)) != len(keys) * len(objects):
         return None
     columns: dict[Any, Column] = {}
     try:
         if len(plain) > 1:
             pack = struct.Struct(f"{len(plain)}d").pack
             with suppress(struct.error, OverflowError):
-                whole = isinstance(objects[0], tuple) and len(plain) == len(places)
-                numbers = objects if whole else map(itemgetter(*map(places.get, plain)), objects)
-                packed = b"".join(starmap(pack, numbers))
+                packed = b"".join(starmap(pack, map(itemgetter(*plain), objects)))
                 columns.update(
                     zip(plain, np.frombuffer(packed).reshape(-1, len(plain)).T, strict=True)
                 )
-        if others := [key for key in places if key not in columns]:
-            rows = map(itemgetter(*map(places.get, others)), objects)
+        if others := [key for key in keys if key not in columns]:
+            rows = map(itemgetter(*others), objects)
             flat = list(chain.from_iterable(rows) if len(others) > 1 else rows)
             columns.update((key, flat[place :: len(others)]) for place, key in enumerate(others))
     except KeyError:

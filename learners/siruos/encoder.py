@@ -67,7 +67,8 @@ class Encoder:
         self._layout = Layout()
         self._fields: dict[str, Field] = {}
         self._dropped: list[str] = []
-        self._plain_paths: dict[str, str] = {}
+        self.plain_paths: dict[str, str] = {}
+        """The field at each path whose values need only be turned into floats."""
         self.revision = 0
         """Rises whenever a batch may have changed how a field is read."""
         self._number_columns: dict[str, int] = {}
@@ -94,12 +95,12 @@ class Encoder:
         """Replace the patterns of fields to ignore. A field that has columns keeps them, empty."""
         rule = self.rules["ignore"] = Patterns(patterns)
         self._dropped = list(filter(rule.match, self._fields))
-        self._plain_paths.clear()
+        self.plain_paths.clear()
         self.revision += 1
 
     def flattener(self, special: Collection[str] = (), *, raw: bool = False) -> Flattener:
         """A collector of columns for `encode`. With `raw`, it keeps all values as they are."""
-        return Flattener(self.rules["ignore"].match, None if raw else self._plain_paths, special)
+        return Flattener(self.rules["ignore"].match, None if raw else self.plain_paths, special)
 
     def check_room(self, columns: Mapping[str, Column]) -> None:
         """Raise if these columns bring more fields than there is room for."""
@@ -138,7 +139,7 @@ class Encoder:
             self.revision += numbers is not None and codes is not None
             if field.plain:
                 paths = name, f"{WRAPPER}.{name}"
-                self._plain_paths |= {path: name for path in paths if field_name(path) == name}
+                self.plain_paths |= {path: name for path in paths if field_name(path) == name}
         before, growth = self.categories, {}
         for step in sorted(growths):
             self._grow(step.name, step.room)

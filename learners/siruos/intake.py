@@ -1,9 +1,8 @@
 """The first half of the pipeline: messages are checked, joined and encoded. No learner runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from operator import not_
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from siruos.encoder import Encoded, Encoder
 from siruos.errors import SiruosError
 from siruos.join import Join, Log, Steps
 from siruos.learner import NO_CLASS
-from siruos.messages import Messages, has_features, outlines, pluck_all
+from siruos.messages import Messages, has_features, outlines, pluck_all, select
 from siruos.options import MAX_ID_LENGTH, Options
 from siruos.records import Record, to_records
+from siruos.shapes import Alike
 from siruos.values import Label, id_key, label_key
 from siruos.waiting import NOWHERE
 
@@ -55,6 +55,10 @@ class Intake:
         self.join.reconfigure(options)
         self._options = options
 
+    def numeric_paths(self) -> Container[str]:
+        """Where `parse_alike` may give floats."""
+        return () if self.with_records else self.encoder.plain_paths.keys() - self._special
+
     def read_messages(
         self,
         messages: Messages,
@@ -78,13 +82,13 @@ class Intake:
             yield from self._read(messages, whole, start, start := min(start + size, len(messages)))
 
     def _read(
-        self, messages: Sequence[Any], whole: Log, start: int, stop: int
+        self, messages: Messages, whole: Log, start: int, stop: int
     ) -> Iterator[Batch | Rejection]:
         """Check many messages at once, and halve the range until the ones at fault are found."""
         log = Log(*(part and part[start:stop] for part in whole))  # type: ignore[arg-type]
-        candidates = messages[start:stop]
+        candidates = chunk = messages[start:stop]
         if any(log.only_label):
-            candidates = list(compress(candidates, map(not_, log.only_label)))
+            candidates = select(chunk, [at for at, late in enumerate(log.only_label) if not late])
         try:
             self._check(log)
             columns = self._flatten(candidates)
@@ -101,7 +105,7 @@ class Intake:
             events = steps.positions[steps.is_event].tolist()
             ids = [ids[position] for position in events]
             if len(events) < len(candidates):
-                columns = self._flatten([messages[start + position] for position in events])
+                columns = self._flatten(select(chunk, events))
         # An event that has no label and cannot get one is only scored, and changes nothing.
         teaches = ((steps.labels != NO_CLASS) | (steps.slots != NOWHERE))[steps.is_event]
         steps = steps._replace(positions=steps.positions + start)
@@ -135,7 +139,10 @@ class Intake:
 
     def _flatten(self, events: Messages) -> dict[str, Column]:
         flattener = self.encoder.flattener(self._special, raw=self.with_records)
-        flattener.add_events(events)
+        if not isinstance(events, Alike):
+            flattener.add_events(events)
+        elif events:
+            flattener.add_tree(events.tree)
         self.encoder.check_room(flattener.columns)
         return flattener.columns
 

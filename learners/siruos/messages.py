@@ -2,15 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
-import msgspec
-
-from siruos.shapes import Shaped
+from siruos.shapes import Alike
 
 Message = dict[str, Any]
-Messages = Sequence[Message] | Sequence[Shaped]
+Messages = Sequence[Message] | Alike
 
 
 def pluck(message: Message, path: str) -> Any:
@@ -26,20 +23,22 @@ def pluck(message: Message, path: str) -> Any:
     return None
 
 
-def pluck_all(messages: Messages, path: str) -> list[Any]:
-    if messages and isinstance(messages[0], Shaped):
-        attributes = pluck(messages[0].outline, path)
-        if isinstance(attributes, dict):
-            return pluck_all(msgspec.to_builtins(messages), path)
-        return list(map(attrgetter(attributes), messages)) if attributes else [None] * len(messages)
-    return list(map(pluck if "." in path else dict.get, messages, repeat(path)))  # type: ignore[arg-type]
-
-
 def outlines(messages: Messages) -> Sequence[Message]:
     """For each message, a dictionary that has its keys."""
-    if messages and isinstance(messages[0], Shaped):
-        return [messages[0].outline] * len(messages)
-    return messages  # type: ignore[return-value]
+    return [messages.tree] * len(messages) if isinstance(messages, Alike) else messages
+
+
+def select(messages: Messages, positions: list[int]) -> Messages:
+    if isinstance(messages, Alike):
+        return messages.take(positions)
+    return [messages[position] for position in positions]
+
+
+def pluck_all(messages: Messages, path: str) -> list[Any]:
+    if isinstance(messages, Alike):
+        found = pluck(messages.tree, path)
+        return found if isinstance(found, list) else [found] * len(messages)
+    return list(map(pluck if "." in path else dict.get, messages, repeat(path)))
 
 
 def has_features(message: Message, special: Collection[str]) -> bool:

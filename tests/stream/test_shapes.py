@@ -2,7 +2,6 @@
 
 import random
 
-import msgspec
 import orjson
 import pytest
 from hypothesis import given, settings
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from siruos.shapes import parse_alike
 from tests.stream.helpers import published, spied
 
-VALUES = [None, True, 0, 1, 3, 0.5, -2.25, 1e200, "1", "12.5", "", "n/a", "de", "us", [1, "a"]]
+VALUES = [None, True, 0, 1, 3, 0.5, -2.25, 1e200, "1", "12.5", "", "n/a", "de", "us", 2**60 + 1]
 names = st.sampled_from(["id", "label", "a", "b", "a.b", "features", "user_id", "é"])
 choices = st.lists(st.sampled_from(VALUES), min_size=1, max_size=3)
 recipes = st.dictionaries(
@@ -30,9 +29,12 @@ def made(recipe, draw):
 def test_the_pipeline_does_the_same_with_either(recipe, id_field, label_field):
     draw, results = random.Random(0), []
     batches = [[orjson.dumps(made(recipe, draw)) for _ in range(40)] for _ in range(3)]
-    for parse in parse_alike, lambda texts: None:
+    for parse in parse_alike, lambda *_: None:
         pipeline, spy = spied(id_field=id_field, label_field=label_field)
-        outputs = [pipeline.process(parse(b) or list(map(orjson.loads, b))) for b in batches]
+        outputs = []
+        for texts in batches:
+            alike = parse(texts, pipeline.intake.numeric_paths())
+            outputs.append(pipeline.process(alike or list(map(orjson.loads, texts))))
         refused = [output.rejections for output in outputs]
         results.append((published(*outputs), refused, spy.rows, pipeline.fields(), pipeline.counts))
     assert results[0] == results[1]
@@ -53,5 +55,5 @@ def test_an_odd_object_is_read_as_orjson_does_or_left_to_it(odd):
     usual = [b'{"a":1,"b":{"c":"x"}}'] * 20
     assert parse_alike(usual * 2)
     if shaped := parse_alike([*usual, odd, *usual]):
-        ours, theirs = msgspec.to_builtins(shaped[20]), orjson.loads(odd)
-        assert repr(ours) == repr(dict(sorted(theirs.items())))
+        ours = {"a": shaped.tree["a"][20], "b": {"c": shaped.tree["b"]["c"][20]}}
+        assert repr(ours) == repr(dict(sorted(orjson.loads(odd).items())))

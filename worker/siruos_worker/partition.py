@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from siruos.learner import State
 from siruos.pipeline import Output, Pipeline
+from siruos.shapes import Alike
 from siruos_schemas.messages import Metrics
 from siruos_worker.checkpoints import Checkpoint, Pointer
 from siruos_worker.config import WorkerConfig
@@ -62,6 +63,7 @@ class Partition:
         self.scores: dict[str, Metrics] = {}
         self.uncommitted = 0
         self.oldest_uncommitted: int | None = None
+        self._alike = False
 
     @property
     def restoring(self) -> bool:
@@ -99,13 +101,13 @@ class Partition:
         started = time.thread_time()
         if self.restoring:
             cut = bisect_left(messages, self._start.offset, key=methodcaller("offset"))
-            for part in _slices(messages[:cut]):
+            for part in self._slices(messages[:cut]):
                 self._learn(part)
             messages, self.position = messages[cut:], min(end, self._start.offset)
         if not self.restoring and self.changes:
             self.changes.apply(self.pipeline)
             self.changes = None
-        for part in _slices(messages):
+        for part in self._slices(messages):
             self._publish(*self._learn(part))
         self.position = end
         self.replay_seconds += time.thread_time() - started
@@ -113,7 +115,8 @@ class Partition:
     def _learn(self, messages: list[Any]) -> tuple[Records, list[int] | range, Output]:
         """Gives the records, the indices of those that were decoded, and the pipeline's output."""
         records = (Records.merged if self._config.label_topic else Records.direct)(messages)
-        objects = self._decoder.decode(records)
+        objects = self._decoder.decode(records, self.pipeline.intake.numeric_paths())
+        self._alike = isinstance(objects, Alike)
         usable: list[int] | range = range(len(messages))
         if records.refusals:
             usable = [index for index in usable if index not in records.refusals]
@@ -150,10 +153,10 @@ class Partition:
         if self.oldest_uncommitted is None:
             self.oldest_uncommitted = records.timestamps[0]
 
-
-def _slices(messages: list[Any]) -> Iterator[list[Any]]:
-    """Parts whose decoded objects stay in the CPU's cache, which halves their cost."""
-    sample = messages[:: len(messages) // 16 + 1]
-    parts = len(messages) * sum(map(len, sample)) // (max(len(sample), 1) * SLICE_BYTES) + 1
-    size = max(len(messages) // parts + 1, EFFICIENT_BATCH)
-    return (messages[start : start + size] for start in range(0, len(messages), size))
+    def _slices(self, messages: list[Any]) -> Iterator[list[Any]]:
+        """Parts whose dictionaries stay in the CPU's cache. Objects of one shape need none."""
+        sample = messages[:: len(messages) // 16 + 1]
+        size = len(messages) * sum(map(len, sample)) // max(len(sample), 1)
+        parts = 1 if self._alike else size // SLICE_BYTES + 1
+        step = max(len(messages) // parts + 1, EFFICIENT_BATCH)
+        return (messages[start : start + step] for start in range(0, len(messages), step))

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -88,10 +89,10 @@ class Decoder:
     def __init__(self, registry: RegistryDecoder | None = None) -> None:
         self._registry = registry
 
-    def decode(self, records: Records) -> Messages:
+    def decode(self, records: Records, numeric: Container[str] = ()) -> Messages:
         """The objects of the usable records. The others are added to `records.refusals`.
 
-        Raises RegistryUnavailable when a schema cannot be fetched for now.
+        `numeric` is as in `parse_alike`. Raises RegistryUnavailable when a schema is out of reach.
         """
         # Nearly every batch is sound throughout, and is read without a step of Python per record.
         with suppress(TypeError, orjson.JSONDecodeError):
@@ -100,7 +101,7 @@ class Decoder:
                 and max(map(len, records.values)) <= MAX_MESSAGE_BYTES
                 and max(map(len, filter(None, records.keys)), default=0) <= MAX_KEY_BYTES
             ):
-                if alike := parse_alike(records.values):
+                if alike := parse_alike(records.values, numeric):
                     return alike
                 objects = list(map(orjson.loads, records.values))
                 if set(map(type, objects)) == {dict}:
