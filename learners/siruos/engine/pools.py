@@ -1,7 +1,8 @@
 """Keeping a forest's pools compact and within their memory budget.
 
-Kernels only ever take nodes and blocks. When they have taken their allowance, the live ones are
-copied out level by level, which also keeps the tops of all trees together in the cache. A forest
+Kernels only ever take nodes and blocks. When they have taken their allowance, the live nodes are
+copied out level by level, which also keeps the tops of all trees together in the cache. Blocks are
+far larger, so they stay where they are, except that the last ones fill the gaps. A forest
 that is near its budget first gives up what has gone unvisited the longest: leaves lose their
 statistics and start them anew, and whole branches shrink to leaves. So it goes on growing where
 the stream is now.
@@ -18,6 +19,8 @@ from siruos.engine.stream import Stream, cell_count, moved_cells
 from siruos.learner import Layout, State
 
 _LEAST_ROOM = 1 << 16
+_BLOCK_RESERVE = 4
+"""A block pool that must move is made this much larger. Pages cost nothing until written."""
 _NODE_POOL = "nodes", "tallies", "visible"
 _BLOCK_POOL = "gaussians", "counts", "totals"
 
@@ -68,7 +71,7 @@ def tidy(forest: Forest, stream: Stream, budget: int) -> Forest:
     # The roots are always kept, so they can outgrow a very small budget.
     room = max(min(live // 2 + 8 * _LEAST_ROOM, budget - live), live // 8, _LEAST_ROOM)
     forest.head["room"] = room
-    return _copy(forest, stream, levels, spare=room)
+    return _copy(forest, stream, levels, spare=room, reuse=True)
 
 
 def widen(forest: Forest, old: Layout, stream: Stream, budget: int) -> Forest:
@@ -77,7 +80,13 @@ def widen(forest: Forest, old: Layout, stream: Stream, budget: int) -> Forest:
     # Shrink first, by the sizes to come, so that the wider pools never exceed the budget.
     forest.head[["node_bytes", "block_bytes"]] = node_bytes, block_bytes
     forest = tidy(forest, stream, budget)
-    wide = _allocate(forest, _shapes(stream), stream, int(forest.head["room"][0]))
+    sizes = _needs(forest, stream, int(forest.head["room"][0]))
+    wide = forest._replace(
+        **{
+            name: zeros(getattr(forest, name).dtype, sizes[name in _BLOCK_POOL], *shape)
+            for name, shape in _shapes(stream).items()
+        }
+    )
     nodes, blocks = forest.head[["nodes", "blocks"]].item()
     for name, count in ("nodes", nodes), ("tallies", nodes), ("gaussians", blocks):
         fill_corner(getattr(wide, name), getattr(forest, name)[:count])
@@ -108,10 +117,8 @@ def _sizes(stream: Stream) -> tuple[int, int]:
     return node, stream.overall.nbytes + 4 * cell_count(stream) + stream.known.nbytes
 
 
-def _allocate(
-    forest: Forest, shapes: dict[str, tuple[int, ...]], stream: Stream, spare: int | None
-) -> Forest:
-    """Empty pools for a forest's nodes and blocks, and for `spare` more bytes of either."""
+def _needs(forest: Forest, stream: Stream, spare: int | None) -> tuple[int, int]:
+    """The nodes and blocks that pools must hold, with room for `spare` more bytes of either."""
     nodes, blocks, node_bytes, block_bytes = forest.head[
         ["nodes", "blocks", "node_bytes", "block_bytes"]
     ].item()
@@ -121,11 +128,7 @@ def _allocate(
         widest = int(np.diff(stream.first_cells).max(initial=1))
         nodes += max(spare, 0) // node_bytes + 2 * len(forest.roots) * (widest + 3)
         blocks += max(spare, 0) // block_bytes + 2 * len(forest.roots) + LANES
-    pools = {
-        name: zeros(getattr(forest, name).dtype, nodes if name in _NODE_POOL else blocks, *shape)
-        for name, shape in shapes.items()
-    }
-    return Forest(forest.head.copy(), forest.rules.copy(), forest.roots.copy(), **pools)
+    return nodes, blocks
 
 
 def _branches(forest: Forest, indices: Array) -> Array:
@@ -150,26 +153,52 @@ def _live_bytes(forest: Forest, levels: list[Array]) -> int:
     return int(len(live) * head["node_bytes"] + (int(blocks) + 1) * head["block_bytes"])
 
 
-def _copy(forest: Forest, stream: Stream, levels: list[Array], spare: int | None) -> Forest:
-    """Copy the live nodes and their blocks, in order, into new pools."""
+def _copy(
+    forest: Forest, stream: Stream, levels: list[Array], spare: int | None, *, reuse: bool = False
+) -> Forest:
+    """The live nodes, in order, in a new pool. `reuse` takes over the block pool if it has room."""
     live = np.concatenate(levels)
     is_leaf = forest.nodes["child"][live] == live
     owned = forest.tallies["block"][live] * is_leaf[:, None]
     blocks = np.concatenate([[0], owned[owned > 0]]).astype(np.intp)
-    head = forest.head.copy()
-    head[["nodes", "blocks"]] = len(live), len(blocks)
-    shapes = {name: getattr(forest, name).shape[1:] for name in _NODE_POOL + _BLOCK_POOL}
-    copy = _allocate(forest._replace(head=head), shapes, stream, spare)
-    for name in shapes:
-        kept = live if name in _NODE_POOL else blocks
-        getattr(forest, name).take(kept, 0, getattr(copy, name)[: len(kept)], "clip")
+    copy = forest._replace(head=forest.head.copy(), rules=forest.rules.copy())
+    copy.head[["nodes", "blocks"]] = len(live), len(blocks)
+    node_room, block_room = _needs(copy, stream, spare)
+    copy = copy._replace(**_taken(forest, _NODE_POOL, live, node_room))
+    if reuse and block_room <= len(forest.counts):
+        owned = _fill_gaps(forest, blocks)[owned]
+    else:
+        block_room *= _BLOCK_RESERVE if reuse else 1
+        copy = copy._replace(**_taken(forest, _BLOCK_POOL, blocks, block_room))
+        owned[owned > 0] = np.arange(1, len(blocks))
+    copy.tallies["block"][: len(live)] = owned
     moved = np.zeros(len(forest.nodes), np.uint32)
     moved[live] = np.arange(len(live))
-    copy.roots[:] = moved[forest.roots]
     copy.nodes["child"][: len(live)] = moved[forest.nodes["child"][live]]
-    owned[owned > 0] = np.arange(1, len(blocks))
-    copy.tallies["block"][: len(live)] = owned
-    return copy
+    return copy._replace(roots=moved[forest.roots])
+
+
+def _taken(forest: Forest, names: tuple[str, ...], kept: Array, size: int) -> State:
+    """New pools of this size, which start with the kept entries."""
+    pools = {}
+    for name in names:
+        old = getattr(forest, name)
+        pools[name] = zeros(old.dtype, size, *old.shape[1:])
+        old.take(kept, 0, pools[name][: len(kept)], "clip")
+    return pools
+
+
+def _fill_gaps(forest: Forest, live: Array) -> Array:
+    """Move the last live blocks into the places of dead ones. Gives each block's new place."""
+    count, taken = len(live), int(forest.head["blocks"][0])
+    is_live, places = np.zeros(taken, bool), np.arange(taken, dtype=np.uint32)
+    is_live[live] = True
+    gaps, last = np.flatnonzero(~is_live[:count]), count + np.flatnonzero(is_live[count:])
+    places[last] = gaps
+    for name in _BLOCK_POOL:
+        pool = getattr(forest, name).view(np.uint8)
+        pool[gaps], pool[count:taken] = pool[last], 0
+    return places
 
 
 def _prune(forest: Forest, levels: list[Array], allowed: int) -> None:
