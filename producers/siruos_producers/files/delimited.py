@@ -72,7 +72,8 @@ def _columns(
     for first, chunk in _whole_rows(file, header):
         types = [pa.float64() if is_float(index) else kind for index, kind in enumerate(texts)]
         columns = None
-        for attempt in [] if f'{header.delimiter} "' in chunk else [types, texts]:
+        padded = '"' in chunk and f'{header.delimiter} "' in chunk
+        for attempt in [] if padded else [types, texts]:
             with suppress(pa.ArrowInvalid):
                 columns = columns or split_columns(chunk, attempt, header.delimiter, MISSING)
         yield _without_blanks(columns or _split_slowly(first, chunk, header))
@@ -94,7 +95,7 @@ def _whole_rows(file: TextFile, header: Header) -> Iterator[tuple[int, str]]:
     line, pending = 0, ""
     for first, chunk in file.chunks(skip=header.lines):
         line, pending = line if pending else first, pending + chunk
-        if pending.count('"') % 2 == 0 or all(quoted.findall(pending)):
+        if '"' not in pending or pending.count('"') % 2 == 0 or all(quoted.findall(pending)):
             yield line, pending
             pending = ""
         elif len(pending) > MAX_LINE:

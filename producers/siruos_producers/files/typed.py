@@ -12,6 +12,9 @@ from siruos_producers.files.table import Table, check_width
 Cells = Mapping[str, pa.Array]
 """Some rows, by column. A column that they lack may be left out. Only text is converted."""
 
+_KEPT_BYTES = 128 << 20
+"""Cells that take no more than this are kept, and spare the second pass its parsing."""
+
 
 class FirstPass:
     """A survey of all the rows that will be used.
@@ -28,8 +31,12 @@ class FirstPass:
         self.types: dict[str, pa.DataType] = {}
         self.surveys: dict[str, Survey] = {}
         self._plain: set[str] = set()
+        self._kept: list[Cells] = []
+        size = 0
         for cells in _head(read(self._plain), limit):
             self.rows += _length(cells)
+            size += sum(column.get_total_buffer_size() for column in cells.values())
+            self._kept = [*self._kept, cells] if size <= _KEPT_BYTES else []
             for name, column in cells.items():
                 if self.types.setdefault(name, column.type) == pa.string():
                     survey = self.surveys[name] = self.surveys.get(name) or Survey(name)
@@ -62,13 +69,16 @@ class FirstPass:
         }
 
         plain = {name for name, reading in readings.items() if reading.takes_floats}
+        texts = readings.keys() - plain
+        if any(cells[n].type != pa.string() for cells in self._kept for n in texts & cells.keys()):
+            self._kept = []
 
         def column(name: str, cells: Cells) -> pa.Array:
             found = cells[name] if name in cells else pa.nulls(_length(cells), self.types[name])
             return readings[name].convert(cleaned(found)) if name in readings else found
 
         def read() -> Iterator[Sequence[pa.Array]]:
-            for cells in _head(self._read(plain), self.rows):
+            for cells in self._kept or _head(self._read(plain), self.rows):
                 yield [column(name, cells) for name in names]
 
         notes = [*notes, *(reading.note for reading in readings.values() if reading.note)]
