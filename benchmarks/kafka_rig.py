@@ -1,5 +1,6 @@
 """Loads topics, runs consumers and reads their output for `kafka_speed`. Each run is made once."""
 
+import gc
 import itertools
 import json
 import os
@@ -103,6 +104,7 @@ class Rig:
         """Milliseconds for each event. The worker is up, and has scored one event, beforehand."""
         topic = self._application()
         self._create(1, topic)
+        gc.freeze()  # A full collection here would stop the clock's reader for 50 ms.
         with self._command(topic, topic), self._reader(f"{topic}.predictions") as reader:
             subprocess.run(self._replay(source, topic, 1), check=True, capture_output=True)
             next(_batches(reader, 1))

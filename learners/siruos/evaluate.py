@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from siruos.classifier import Classifier
 from siruos.columns import Indexed, as_list
@@ -17,7 +17,7 @@ from siruos.join import Log
 from siruos.learner import State
 from siruos.metrics import Tally, mean_scores
 from siruos.options import Options, flag
-from siruos.parallel import cores
+from siruos.parallel import ahead, cores
 from siruos.patterns import check_patterns
 from siruos.pipeline import Output, Pipeline
 from siruos.records import AnyLearner
@@ -27,7 +27,6 @@ from siruos.windows import Window
 _FIRST_ROWS = 256
 """Fields are read value by value until they are known, so the first batch is short."""
 _ROWS = 8_192
-_Item = TypeVar("_Item")
 
 
 @dataclass
@@ -120,7 +119,7 @@ def evaluate(
         evaluation = Evaluation(pipeline, {name: Result() for name in learners})
         prepared = _prepare(batches, target, label_delay, options, pipeline.intake)
         begun = ((pipeline.start(batch), labels) for batch, labels in prepared)
-        for collect, labels in _ahead(begun, _thread(stack)) if threaded else begun:
+        for collect, labels in stack.enter_context(closing(ahead(begun))) if threaded else begun:
             output = Output()
             collect(output)
             evaluation.record(output.windows)
@@ -182,11 +181,3 @@ def _thread(stack: ExitStack) -> Executor:
     executor = ThreadPoolExecutor(1)
     stack.callback(executor.shutdown, cancel_futures=True)
     return executor
-
-
-def _ahead(items: Iterator[_Item], reader: Executor) -> Iterator[_Item]:
-    """The same items, each made on the reader's thread while the one before is in use."""
-    coming = reader.submit(next, items, None)
-    while (item := coming.result()) is not None:
-        coming = reader.submit(next, items, None)
-        yield item

@@ -11,6 +11,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from itertools import islice
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
@@ -100,6 +101,16 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def ahead(items: Iterable[T]) -> Generator[T, None, None]:
+    """The same items, each made on another thread while the one before is in use."""
+    rest = iter(items)
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(list, islice(rest, 1))
+        while made := coming.result():
+            coming = maker.submit(list, islice(rest, 1))
+            yield from made
 
 
 @contextmanager

@@ -18,6 +18,11 @@ START_SECONDS = 180
 # A lone node of 4.3 or 4.4 can strand transactions when it restarts (KAFKA-20734).
 VERSION = os.environ.get("SIRUOS_TEST_KAFKA_VERSION", "4.2.2")
 
+_AS_SHIPPED = "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"
+"""The collector's settings in Kafka's own start script."""
+_FRUGAL = "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"
+"""In a short life, the optimising compiler costs more CPU than it saves."""
+
 QUICK_SINGLE_NODE = {
     "process.roles": "broker,controller",
     "node.id": 1,
@@ -155,12 +160,9 @@ class ApacheKafka:
         self.start()
 
     def _java(self, *arguments: str) -> subprocess.Popen[bytes]:
-        # The optimising compiler costs more CPU than it saves in a short life.
-        compiler = [] if self._long_lived else ["-XX:TieredStopAtLevel=1"]
         options = [
             f"-Xmx{self._heap_mb}m",
-            "-XX:+UseSerialGC",
-            *compiler,
+            *(_AS_SHIPPED if self._long_lived else _FRUGAL),
             f"-Dlog4j2.configurationFile={HERE / 'log4j2.properties'}",
         ]
         with self.log.open("wb") as log:

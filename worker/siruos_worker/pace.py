@@ -3,6 +3,8 @@
 import time
 
 COMMIT_SECONDS = 0.025
+BUSY_COMMIT_SECONDS, BUSY_BATCH = 0.01, 400
+"""After so large a batch, a commit costs little for each event, and waiting only adds delay."""
 BACKLOG_COMMIT_SECONDS = 0.2
 """Behind a backlog no event is on time anyway, so commits are rarer."""
 BATCH_SECONDS = 0.05
@@ -17,18 +19,22 @@ class Pace:
     def __init__(self) -> None:
         self.batch = 64
         self._backlog = False
+        self._period = COMMIT_SECONDS
         self._read = self._committed = time.monotonic()
         self._cpu = time.process_time()
 
     def wait(self) -> float:
         """How long the next read may wait for a full batch."""
-        return max(self._read + COMMIT_SECONDS - time.monotonic(), 0)
+        return max(self._read + self._period - time.monotonic(), 0)
 
     def begin_batch(self) -> None:
         self._read, self._cpu = time.monotonic(), time.process_time()
+        self._period = COMMIT_SECONDS
 
     def end_batch(self, count: int, oldest_timestamp: int) -> None:
         """A slow learner gets smaller batches, so that the loop still comes round often."""
+        if count >= BUSY_BATCH:
+            self._period = BUSY_COMMIT_SECONDS
         full = count == self.batch
         self._backlog = full and time.time() - oldest_timestamp / 1000 > 1
         per_cpu_second = count / (time.process_time() - self._cpu + 1e-6)
