@@ -41,7 +41,7 @@ class Assignment:
         decoder: Decoder,
     ) -> None:
         self._config, self._catalogue, self._decoder = config, catalogue, decoder
-        self.feed = Feed(config.cluster, config.topics.group)
+        self.feed = Feed(config.cluster, config.topics.group, interleaved=config.threads > 1)
         self._checkpoints = Checkpoints(catalogue, config.topics, self.feed.consumer)
         self._recovery = Recovery(config, catalogue, self._checkpoints, store, models, decoder)
         self.topics = self._provision()

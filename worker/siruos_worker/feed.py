@@ -58,8 +58,10 @@ class Feed:
     jump forwards trusted, until it comes again after a seek to where it began.
     """
 
-    def __init__(self, cluster: Cluster, group: str) -> None:
-        self.consumer = cluster.consumer({"group.id": group, **_REQUIRED}, _DEFAULTS)
+    def __init__(self, cluster: Cluster, group: str, interleaved: bool = False) -> None:
+        """With `interleaved`, a poll behind a backlog tends to hold several partitions."""
+        defaults = _DEFAULTS | ({"max.partition.fetch.bytes": 64 << 10} if interleaved else {})
+        self.consumer = cluster.consumer({"group.id": group, **_REQUIRED}, defaults)
         self.positions: dict[Place, int] = {}
         self._unsought: set[Place] = set()
         self._at_end: set[Place] = set()

@@ -54,7 +54,7 @@ class Loop:
         self.heartbeat = time.monotonic()
         self.troubles: dict[str, tuple[float, str]] = {}
         """By what the worker cannot do: since when, and Kafka's last answer."""
-        self._pace = Pace()
+        self._pace = Pace(config.threads)
         self._last_message = time.monotonic()
         self._commit_failed = False
         self._next_idle_check = 0.0

@@ -16,8 +16,10 @@ EFFICIENT_BATCH = 256
 class Pace:
     """Keeps latency low while the worker keeps up, and overhead low while it does not."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
         self.batch = 64
+        self._scale = 1 if threads == 1 else 2 * threads
+        """Threads wait for each other after each batch, so they need larger ones."""
         self._backlog = False
         self._period = COMMIT_SECONDS
         self._read = self._committed = time.monotonic()
@@ -39,10 +41,10 @@ class Pace:
         self._backlog = full and time.time() - oldest_timestamp / 1000 > 1
         per_cpu_second = count / (time.process_time() - self._cpu + 1e-6)
         per_second = count / (time.monotonic() - self._read + 1e-6)
-        fitting = int(max(per_cpu_second * BATCH_SECONDS, EFFICIENT_BATCH))
+        fitting = int(max(per_cpu_second * BATCH_SECONDS * self._scale, EFFICIENT_BATCH))
         fitting = max(min(fitting, int(per_second)), 1)
         if full or fitting < count:
-            self.batch = min(fitting, 4 * count, MAX_BATCH)
+            self.batch = min(fitting, 4 * count, MAX_BATCH * self._scale)
 
     def commit_due(self) -> bool:
         """True after each batch, except behind a backlog."""
