@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from siruos.engine.arrays import fill_corner, zeros
-from siruos.engine.compiler import Array, inline
+from siruos.engine.compiler import Array, inline, unsigned
 from siruos.engine.functions import log_of, times
 from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, deviation, halve, has_weight, observe
 from siruos.engine.lanes import (
     LANES,
+    Lanes,
     double,
     groups_of,
     load,
+    maximum,
     padded,
     single,
     store,
@@ -25,6 +27,9 @@ from siruos.engine.lanes import (
 from siruos.engine.stream import Stream, cell_count, moved_cells
 from siruos.engine.votes import Votes, count_votes
 from siruos.learner import Layout, State
+
+_FACTORS = 4
+"""So many weights can be multiplied without overflow. It divides LANES."""
 
 
 class Bank(NamedTuple):
@@ -56,12 +61,29 @@ def make_bank(models: int, stream: Stream, old: Layout, state: State | None) -> 
 
 
 @inline
+def _odds(bank: Bank, stream: Stream, label: int, start: int, first: int) -> Lanes:
+    """One over the chance of the row's categories in a few fields."""
+    among, count = single(1), single(1)
+    missing = stream.first_cells[-1]
+    for step in range(_FACTORS):
+        field = unsigned(start + step)
+        if stream.cells[field] != missing:
+            known = maximum(single(stream.known[field]), 1.0)
+            among *= load(bank.totals, (label, field, first)) + known
+            count *= load(bank.counts, (label, stream.cells[field], first)) + 1.0
+    return among / count
+
+
+@inline
 def score_bank(bank: Bank, stream: Stream, votes: Votes, start: int, stop: int) -> None:
     """Score a range of classes anew in every model, and count the votes."""
     head, width = stream.head[0], bank.priors.shape[1]
     for label in range(start, stop):
         for group in range(width // LANES):
-            first, squares, divisor = group * LANES, double(0), (single(1), single(0))
+            first, squares, odds = group * LANES, double(0), (single(1), single(0))
+            for field in range(0, head.categoricals, _FACTORS):
+                odds = times(odds, _odds(bank, stream, label, field, first))
+            divisor = times((odds[0], 2.0 * odds[1]), odds[0])
             for slot in range(head.numbers):
                 if not np.isnan(stream.values[slot]):
                     value, floor = double(stream.values[slot]), single(stream.floors[slot])
@@ -70,14 +92,6 @@ def score_bank(bank: Bank, stream: Stream, votes: Votes, start: int, stop: int) 
                     seen = has_weight(gaussians)
                     squares += double(where(seen, square, stream.overall_squares[slot]))
                     divisor = times(divisor, where(seen, variance, stream.overall_variances[slot]))
-            for field in range(head.categoricals):
-                cell = stream.cells[field]
-                if not np.isnan(stream.values[len(stream.floors) + field]):
-                    among = load(bank.totals, (label, field, first)) + max(
-                        stream.known[field], np.float32(1)
-                    )
-                    odds = among / (load(bank.counts, (label, cell, first)) + 1.0)
-                    divisor = times(divisor, odds * odds)
             store(votes.priors, (label, first), load(bank.priors, (label, first)))
             store(votes.likelihoods, (label, first), -0.5 * (squares + double(log_of(divisor))))
     count_votes(votes, 0, width)
