@@ -1,6 +1,6 @@
 """What it costs to read events, to keep them for a late label, and to have them messy.
 
-python -m benchmarks.events [reading | one-row | waiting | messy | threads]
+python -m benchmarks.events [reading | waiting | messy]
 """
 
 import datetime
@@ -10,16 +10,13 @@ import resource
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import orjson
-from river import forest
 
 from siruos import registry, storage
-from siruos.evaluate import evaluate
 from siruos.learner import Rows, Scores
 from siruos.options import Options
 from siruos.pipeline import Pipeline
@@ -79,12 +76,6 @@ def make_messy(events: list[Event]) -> list[Event]:
     return messy
 
 
-def microseconds(work: Callable[[], object], count: int) -> float:
-    started = time.process_time()
-    work()
-    return 1e6 * (time.process_time() - started) / count
-
-
 def reading() -> None:
     """CPU per event around the learner, beside parsing the JSON."""
     bank = replayed("bank-marketing")
@@ -119,34 +110,6 @@ def reading() -> None:
                 costs.append(np.diff([*times, time.process_time()]))
             parse, taken, whole = 1e6 * np.mean(costs[len(costs) // 3 :], axis=0) / size
             print(f"{name:24}{size:7}{parse:8.2f}{taken:8.2f}{whole:10.2f}")
-
-
-def one_row() -> None:
-    """CPU per `predict_one` and `learn_one`, beside River's forest of the same size.
-
-    The forests' ratio should be 5 on numeric fields and 30 with categorical ones.
-    """
-    for spec in "sea:minority=0.1", "shuttle", "agrawal:minority=0.1", "bank-marketing":
-        events = replayed(spec, 5_000)
-        texts = [name for name, value in events[0]["features"].items() if isinstance(value, str)]
-        models = {"siruos": registry.build("siruos", 0)[1]}
-        for trees in 10, 100:
-            models[f"arf {trees}"] = registry.build(f"arf:trees={trees}", 0)[1]
-            models[f"River {trees}"] = forest.ARFClassifier(
-                trees, max_features=0.6, nominal_attributes=texts or None, seed=0
-            )
-        costs = {}
-        for name, model in models.items():
-            _predict_and_learn(model, events[:1000])
-            costs[name] = microseconds(partial(_predict_and_learn, model, events[1000:]), 4_000)
-        ratios = (f"{costs[f'River {trees}'] / costs[f'arf {trees}']:.1f}x" for trees in (10, 100))
-        print(spec, *(f"{name} {cost:.1f} µs" for name, cost in costs.items()), *ratios, sep=" | ")
-
-
-def _predict_and_learn(model: Any, events: list[Event]) -> None:
-    for event in events:
-        model.predict_one(event["features"])
-        model.learn_one(event["features"], event["label"])
 
 
 def waiting() -> None:
@@ -195,29 +158,7 @@ def messy() -> None:
         print(f"{name:18} clean {means[0]:.2f}  messy {means[1]:.2f}")
 
 
-def threads() -> None:
-    """Wall time of `evaluate` with and without its threads."""
-    default = registry.DEFAULT_LEARNER
-    for spec in "agrawal:minority=0.01", "covertype":
-        for specs in ["naive-bayes"], [default], [default, f"{default}:name=second"]:
-            seconds = []
-            for limit, threaded in (20_000, True), (300_000, False), (300_000, True):
-                source, learners = open_source(spec, limit=limit), build_learners(specs, 0)
-                seconds.append(
-                    evaluate(source, learners, target=source.target, threads=threaded).seconds
-                )
-            _, one, many = seconds
-            name = f"{len(specs)} x {specs[0]}"
-            print(f"{spec:24}{name:22}{one:6.2f} s {many:6.2f} s {one / many:5.2f}x")
-
-
 if __name__ == "__main__":
-    parts = {
-        "waiting": waiting,
-        "reading": reading,
-        "one-row": one_row,
-        "messy": messy,
-        "threads": threads,
-    }
+    parts = {"waiting": waiting, "reading": reading, "messy": messy}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -1,4 +1,4 @@
-"""Loads topics, runs consumers and reads their output for `kafka_speed`. Each run is made once."""
+"""Loads topics, runs consumers and reads their output. Each run is made once."""
 
 import gc
 import itertools
@@ -6,17 +6,13 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 from confluent_kafka import Consumer, Message, TopicPartition
 from confluent_kafka.admin import NewTopic
 from sklearn.metrics import f1_score
@@ -33,17 +29,17 @@ class Topic(NamedTuple):
     rows: int
     seconds: float
     """How long `siruos replay` took to fill it."""
+    sending_seconds: float
+    """The part of that after its start-up and its first pass over a file."""
 
 
 class Rig:
-    def __init__(self, broker: str, learner: str | None) -> None:
+    def __init__(self, broker: str) -> None:
         self._broker = broker
-        self._learners = [learner] if learner else []
         self._cluster = Cluster({"bootstrap.servers": broker})
         self._admin = self._cluster.connect()
         self._prefix = f"speed-{uuid.uuid4().hex[:8]}"
         self._names = (f"{self._prefix}-{number}" for number in itertools.count())
-        self._folder = tempfile.TemporaryDirectory()
         self._topics: dict[tuple, Topic] = {}
         self._runs: dict[tuple, dict] = {}
 
@@ -51,45 +47,32 @@ class Rig:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._folder.cleanup()
         ours = [t for t in self._admin.list_topics(timeout=60).topics if t.startswith(self._prefix)]
         for deletion in self._admin.delete_topics(ours).values():
             deletion.result()
-
-    def table(self, *, fields: int, classes: int, rows: int) -> str:
-        """A CSV file of Gaussian clusters. The commonest class is 20 times the rarest."""
-        path = Path(self._folder.name, f"{fields}-{classes}-{rows}.csv")
-        if not path.exists():
-            rng = np.random.default_rng(0)
-            shares = 20.0 ** -np.linspace(0, 1, classes)
-            labels = rng.choice(classes, rows, p=shares / shares.sum())
-            centres = rng.normal(scale=3 / np.sqrt(fields), size=(fields, classes))
-            values = (centres[:, labels] + rng.normal(size=(fields, rows))).round(4)
-            columns = {f"f{index}": column for index, column in enumerate(values)}
-            pyarrow.csv.write_csv(pa.table(columns | {"label": labels}), path)
-        return str(path)
 
     def load(self, source: str, rows: int, partitions: int = 1) -> Topic:
         if (key := (source, rows, partitions)) not in self._topics:
             name = self._create(partitions)
             started = time.perf_counter()
-            subprocess.run(self._replay(source, name, rows), check=True, capture_output=True)
-            self._topics[key] = Topic(name, rows, time.perf_counter() - started)
+            report = subprocess.check_output([*self._replay(source, name, rows), "--json"])
+            seconds = time.perf_counter() - started
+            self._topics[key] = Topic(name, rows, seconds, json.loads(report)["seconds"])
         return self._topics[key]
 
     def run(self, loop: str, topic: Topic, *extra: str, rows: int | None = None) -> dict:
-        """The costs that one of `kafka_loops` reports, and the name that it published under."""
+        """The costs that one of `loops` reports, and the name that it published under."""
         if (key := (loop, topic, extra, rows)) not in self._runs:
             name = self._application()
             arguments = [loop, self._broker, topic.name, name, str(rows or topic.rows)]
             arguments += extra
-            command = [sys.executable, "-m", "benchmarks.kafka_loops", *arguments]
+            command = [sys.executable, "-m", "benchmarks.speed.loops", *arguments]
             printed = subprocess.check_output(command, timeout=PATIENCE_SECONDS)
             self._runs[key] = json.loads(printed) | {"name": name}
         return self._runs[key]
 
-    def worker(self, topic: Topic, threads: int = 1) -> dict:
-        return self.run("worker", topic, str(threads), *self._learners)
+    def worker(self, topic: Topic, threads: int = 1, *learners: str) -> dict:
+        return self.run("worker", topic, str(threads), *learners)
 
     def macro_f1(self, name: str, source: str, rows: int) -> float:
         labels = open_source(source, limit=rows).table().columns[-1].to_pylist()
@@ -141,7 +124,6 @@ class Rig:
     @contextmanager
     def _command(self, topic: str, name: str, variables: dict | None = None) -> Iterator[None]:
         options = ["--topic", topic, "--name", name, "-b", self._broker, "--log-level", "error"]
-        options += [f"--learner={learner}" for learner in self._learners]
         environment = os.environ | (variables or {})
         with subprocess.Popen([*SIRUOS, "worker", *options], env=environment) as worker:
             try:

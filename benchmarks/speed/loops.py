@@ -1,10 +1,11 @@
-"""The consumers that `kafka_speed` times, each in a process of its own.
+"""The consumers that the rig times, each in a process of its own.
 
 Each reads ROWS events of TOPIC, writes NAME.predictions, and prints its cost as JSON. Imports and
 compilation are not counted. Joining the group is, and so is the worker's last snapshot.
 """
 
 import json
+import os
 import random
 import re
 import sys
@@ -130,6 +131,12 @@ def worker(
     return run
 
 
+def peak_megabytes(pid: int) -> float:
+    """The peak that getrusage gives would include that of the parent process."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(peak[1]) / 1024 if peak else 0
+
+
 def main() -> None:
     loop, broker, topic, name, rows, *rest = sys.argv[1:]
     run = {"bare": bare, "river": river, "worker": worker}[loop](
@@ -138,9 +145,7 @@ def main() -> None:
     started = time.process_time()
     result = run()
     result["cpu_us"] = 1e6 * (time.process_time() - started) / int(rows)
-    # The peak that getrusage gives would include that of the parent process.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    result["peak_mb"] = int(peak[1]) / 1024
+    result["peak_mb"] = peak_megabytes(os.getpid())
     print(json.dumps(result))
 
 
