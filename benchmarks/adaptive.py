@@ -7,6 +7,7 @@ With a cache, the runs of other learners and of LightGBM are made only once.
 
 import argparse
 from collections.abc import Callable
+from statistics import geometric_mean
 
 import joblib
 import lightgbm
@@ -14,7 +15,6 @@ import numpy as np
 
 from benchmarks.scoring import (
     Run,
-    geometric_mean,
     java_figures,
     print_row,
     reference_streams,

@@ -5,8 +5,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from siruos import registry
 from siruos.evaluate import evaluate
 from siruos.options import Options
@@ -59,10 +57,6 @@ def java_figures(column: str) -> dict[tuple[str, str], float]:
     """A column of `scores.csv`, by learner and stream."""
     with (reference_folder() / "scores.csv").open() as file:
         return {(row["learner"], row["stream"]): float(row[column]) for row in csv.DictReader(file)}
-
-
-def geometric_mean(values: list[float]) -> float:
-    return float(np.exp(np.log(values).mean()))
 
 
 def print_row(*cells: object) -> None:

@@ -52,7 +52,7 @@ def against_river(rig: Rig) -> Iterator[Figure]:
 
 
 def beyond_the_model(rig: Rig) -> Iterator[Figure]:
-    """CPU per event outside the learner, snapshots included, against a loop with no model."""
+    """CPU per event outside the learner, snapshots included, against a bare loop. Medians of 5."""
     print_row("Stream", "Model, µs", "The rest, µs", "Bare loop, µs", "Ratio")
     ratios = []
     for title, source, rows, classes in (
@@ -63,10 +63,16 @@ def beyond_the_model(rig: Rig) -> Iterator[Figure]:
         ("58 classes", clusters(fields=6, classes=58, rows=50_000), 50_000, 58),
     ):
         topic = rig.load(source, rows)
-        ours, bare = rig.worker(topic), rig.run("bare", topic, str(classes))
-        beyond = ours["cpu_us"] - ours["model_us"]
-        ratios.append(beyond / bare["cpu_us"])
-        print_row(title, ours["model_us"], beyond, bare["cpu_us"], f"{ratios[-1]:.2f}")
+        costs = []
+        for turn in range(5):
+            ours, peer = (
+                rig.worker(topic, turn=turn),
+                rig.run("bare", topic, str(classes), turn=turn),
+            )
+            costs.append((ours["model_us"], ours["cpu_us"] - ours["model_us"], peer["cpu_us"]))
+        model, beyond, bare = np.median(costs, axis=0)
+        ratios.append(beyond / bare)
+        print_row(title, model, beyond, bare, f"{ratios[-1]:.2f}")
     what = "The worker's cost beyond the model"
     yield Figure(what, geometric_mean(ratios), "times a bare loop", most=1.5)
 

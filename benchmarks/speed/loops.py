@@ -9,7 +9,6 @@ import os
 import random
 import re
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -94,6 +93,7 @@ def worker(
     from siruos_schemas.clients import Cluster
     from siruos_worker import logs
     from siruos_worker.config import WorkerConfig
+    from siruos_worker.loop import Loop
     from siruos_worker.models import Models
     from siruos_worker.worker import Worker
 
@@ -105,7 +105,7 @@ def worker(
     ours = Worker(config)
     Models(config).compile()
     kind = type(registry.build(learners[0] if learners else registry.DEFAULT_LEARNER, 0)[1])
-    plain_run, in_model, result = kind.run, [], {}
+    plain_run, plain_commit, in_model, commits = kind.run, Loop._commit, [], []
 
     def timed_run(*arguments: object) -> object:
         started = time.thread_time()
@@ -113,20 +113,20 @@ def worker(
         in_model.append(time.thread_time() - started)
         return scores
 
-    def stop_at_the_end() -> None:
-        while not (first := ours.processed):
-            time.sleep(0.01)
-        started = time.perf_counter()
-        while ours.processed < rows:
-            time.sleep(0.01)
-        result["events_per_second"] = (rows - first) / (time.perf_counter() - started)
-        ours.stop()
+    def timed_commit(loop: Loop) -> bool:
+        done = plain_commit(loop)
+        if loop.processed > (commits[-1][0] if commits else 0):
+            commits.append((loop.processed, time.perf_counter()))
+        if loop.processed >= rows:
+            ours.stop()
+        return done
 
     def run() -> dict:
-        kind.run = timed_run
-        threading.Thread(target=stop_at_the_end, daemon=True).start()
+        kind.run, Loop._commit = timed_run, timed_commit
         ours.run()
-        return result | {"model_us": 1e6 * sum(in_model) / rows}
+        (first, started), (last, ended) = commits[0], commits[-1]
+        rate = (last - first) / (ended - started)
+        return {"events_per_second": rate, "model_us": 1e6 * sum(in_model) / rows}
 
     return run
 

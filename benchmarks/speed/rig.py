@@ -60,9 +60,11 @@ class Rig:
             self._topics[key] = Topic(name, rows, seconds, json.loads(report)["seconds"])
         return self._topics[key]
 
-    def run(self, loop: str, topic: Topic, *extra: str, rows: int | None = None) -> dict:
+    def run(
+        self, loop: str, topic: Topic, *extra: str, rows: int | None = None, turn: int = 0
+    ) -> dict:
         """The costs that one of `loops` reports, and the name that it published under."""
-        if (key := (loop, topic, extra, rows)) not in self._runs:
+        if (key := (loop, topic, extra, rows, turn)) not in self._runs:
             name = self._application()
             arguments = [loop, self._broker, topic.name, name, str(rows or topic.rows)]
             arguments += extra
@@ -71,8 +73,8 @@ class Rig:
             self._runs[key] = json.loads(printed) | {"name": name}
         return self._runs[key]
 
-    def worker(self, topic: Topic, threads: int = 1, *learners: str) -> dict:
-        return self.run("worker", topic, str(threads), *learners)
+    def worker(self, topic: Topic, threads: int = 1, *learners: str, turn: int = 0) -> dict:
+        return self.run("worker", topic, str(threads), *learners, turn=turn)
 
     def macro_f1(self, name: str, source: str, rows: int) -> float:
         labels = open_source(source, limit=rows).table().columns[-1].to_pylist()

@@ -71,10 +71,10 @@ class Intake:
         ids = pluck_all(messages, self._options.id_field) if keys is None else keys
         only_label = list(from_label_topic or [False] * len(messages))
         shapes = outlines(messages)
-        if min(sizes := list(map(len, shapes)), default=3) <= 2:
-            for position, (size, label) in enumerate(zip(sizes, labels, strict=True)):
-                if size <= 2 and label is not None:
-                    only_label[position] |= not has_features(shapes[position], self._special)
+        if min(map(len, shapes[:1] if isinstance(messages, Alike) else shapes), default=3) <= 2:
+            for position, (shape, label) in enumerate(zip(shapes, labels, strict=True)):
+                if len(shape) <= 2 and label is not None:
+                    only_label[position] |= not has_features(shape, self._special)
         whole, start = Log(ids, labels, only_label, timestamps, shapes), 0
         while start < len(messages):
             columns = len(self.encoder.names)

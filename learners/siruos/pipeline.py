@@ -41,7 +41,7 @@ class Predictions(NamedTuple):
 class Scored(NamedTuple):
     """Consecutive events, and what each learner said of them."""
 
-    positions: list[int]
+    positions: Sequence[int]
     ids: Sequence[Any]
     classes: list[Label]
     predictions: dict[str, Predictions]
@@ -197,7 +197,7 @@ class Pipeline:
             events = is_event if len(run.late) else slice(None)
             said = {name: self._publish(one, events, shown) for name, one in scores.items()}
             ids, classes = batch.ids[new], run.classes[:shown]
-            output.scored.append(Scored(positions[events].tolist(), ids, classes, said))
+            output.scored.append(Scored(_listed(positions[events]), ids, classes, said))
         if run.closes_window:
             output.windows.append(self._report(int(positions[-1]), standings))
             drifts = {name: standing.drifts for name, standing in standings.items()}
@@ -283,6 +283,11 @@ class Pipeline:
         self._window.set_state(state["window"], kept)
         self._last_label, self._shown = state["last_label"], state["shown"]
         self._serve_record_learners()
+
+
+def _listed(positions: NDArray[np.intp]) -> Sequence[int]:
+    first, last = int(positions[0]), int(positions[-1])
+    return range(first, last + 1) if last - first + 1 == len(positions) else positions.tolist()
 
 
 def options_to_resume(state: State, wanted: Options) -> Options:

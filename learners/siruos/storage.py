@@ -37,11 +37,11 @@ def dumps(state: State, kind: Kind) -> bytes:
     def refer(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise SiruosError(
                 f"A {type(value).__name__} cannot be saved. Use pickle for this model."
             )
-        arrays.append(value)
+        arrays.append(np.asarray(value, order="C"))
         return {_ARRAY: len(arrays) - 1}
 
     document = json.dumps({"kind": kind, "state": state}, default=refer).encode()
@@ -50,7 +50,9 @@ def dumps(state: State, kind: Kind) -> bytes:
     with zstandard.ZstdCompressor(level=1).stream_writer(out, closefd=False) as frame:
         frame.write(_LENGTH.pack(len(document)) + document)
         for array in arrays:
-            npy.write_array(frame, array, allow_pickle=False)
+            # `npy.write_array` would copy it first, one field at a time.
+            npy.write_array_header_1_0(frame, npy.header_data_from_array_1_0(array))
+            frame.write(array.reshape(-1).view(np.uint8).data)
     checksum = zlib.crc32(out.getbuffer()[_HEADER.size :])
     out.seek(0)
     out.write(_HEADER.pack(_MAGIC, VERSION, checksum))
