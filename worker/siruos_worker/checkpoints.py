@@ -101,7 +101,10 @@ class Checkpoints:
         except KafkaException as failure:
             if failure.args[0].code() != KafkaError._TIMED_OUT:
                 raise
-            cause = "the group's coordinator is away, or an open transaction holds its offsets"
+            cause = (
+                "the group's coordinator is away, or an open transaction holds its offsets "
+                "(docs/operations.md says how to end a stranded one)"
+            )
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause)) from None
         for position in positions:
             if position.error:
