@@ -43,7 +43,7 @@ Learners = Annotated[
         metavar="NAME",
         help=f"One of {', '.join(LEARNERS)}; or {' or '.join(WRAPPERS)} for a model of your own. "
         "Settings follow a colon, as in siruos:groups=10,lam=4. Repeat it to run several side by "
-        f"side. A worker's default is {DEFAULT_LEARNER}.",
+        f"side. Default: {DEFAULT_LEARNER}, unless the text above says otherwise.",
     ),
 ]
 Seed = Annotated[
@@ -83,7 +83,7 @@ LabelDelay = Annotated[
 ]
 Jobs = Annotated[
     int | None,
-    Option("--jobs", min=1, metavar="N", help="Processes at a time. Default: one for each core."),
+    Option("--jobs", min=1, metavar="N", help="Tasks at a time. Default: one for each core."),
 ]
 RayAddress = Annotated[
     str | None, Option("--ray-address", metavar="HOST:PORT", help="Run on this Ray cluster.")

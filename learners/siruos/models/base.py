@@ -156,12 +156,14 @@ class CompiledLearner(Classifier):
         batch: Batch,
         follow_up: Callable[[], None] = lambda: None,
     ) -> None:
-        """Call a kernel until it has done the whole batch, tidying the pools in between."""
+        """Call a kernel until it has done the batch, even an empty one, and tidy in between."""
         row = 0
-        while row < len(batch.labels):
+        while True:
             row = bind()(row)
             follow_up()
             self._tidy()
+            if row == len(batch.labels):
+                return
 
     def _tidy(self) -> None:
         if self._grove.forest.head["room"][0] < 0:

@@ -92,6 +92,9 @@ class KUE(CompiledLearner):
         if state:
             fill_corner(says, state["says"])
         columns = len(self._layout.categories)
+        if not state:
+            # An empty chunk compiles the other kernels now, and not when the first one is full.
+            self._teach_and_measure(recall(make_memory(1, 1, columns, None)))
         return _Policy(says, make_memory(1, self.chunk, columns, state.get("chunk")))
 
     def _follow_up(self) -> None:
@@ -99,12 +102,18 @@ class KUE(CompiledLearner):
             self._learn_chunk(recall(self._policy.chunk))
             self._policy.chunk.written[0] = self._policy.chunk.entries["time"] = 0
 
-    def _learn_chunk(self, chunk: Batch) -> None:
-        candidate, places = self.trees, self.trees + 1
-        plant_trees(self._grove, candidate, places)
+    def _teach_and_measure(self, chunk: Batch) -> Array:
+        """Teach a chunk to every tree, and give their kappas on it."""
+        places = self.trees + 1
         self._teach(chunk, poisson_table(np.ones(places)), 0, places)
         kappas = zeros("f4", padded(places))
         _measure(chunk, self._grove, make_ledger(places, self._layout.classes), kappas)
+        return kappas
+
+    def _learn_chunk(self, chunk: Batch) -> None:
+        candidate = self.trees
+        plant_trees(self._grove, candidate, candidate + 1)
+        kappas = self._teach_and_measure(chunk)
         forest, weakest = self._grove.forest, kappas[:candidate].argmin()
         if kappas[candidate] > kappas[weakest]:
             forest.roots[weakest], kappas[weakest] = forest.roots[candidate], kappas[candidate]
