@@ -105,9 +105,10 @@ def worker(
     ours = Worker(config)
     Models(config).compile()
     kind = type(registry.build(learners[0] if learners else registry.DEFAULT_LEARNER, 0)[1])
-    plain_run, plain_commit, in_model, commits = kind.run, Loop._commit, [], []
+    plain_run, plain_commit, in_model, clock = kind.run, Loop._commit, [], {}
 
     def timed_run(*arguments: object) -> object:
+        clock.setdefault("begun", time.perf_counter())
         started = time.thread_time()
         scores = plain_run(*arguments)
         in_model.append(time.thread_time() - started)
@@ -115,17 +116,15 @@ def worker(
 
     def timed_commit(loop: Loop) -> bool:
         done = plain_commit(loop)
-        if loop.processed > (commits[-1][0] if commits else 0):
-            commits.append((loop.processed, time.perf_counter()))
         if loop.processed >= rows:
+            clock.setdefault("committed", time.perf_counter())
             ours.stop()
         return done
 
     def run() -> dict:
         kind.run, Loop._commit = timed_run, timed_commit
         ours.run()
-        (first, started), (last, ended) = commits[0], commits[-1]
-        rate = (last - first) / (ended - started)
+        rate = rows / (clock["committed"] - clock["begun"])
         return {"events_per_second": rate, "model_us": 1e6 * sum(in_model) / rows}
 
     return run
