@@ -1,6 +1,7 @@
 """A short fault trial, and proof that it can fail. `benchmarks/faults.py` runs a long one."""
 
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +11,7 @@ from siruos_schemas.clients import Cluster
 from siruos_worker.worker import Worker
 from tests.worker.faults import Fault, Trial
 from tests.worker.harness import Kafka, events, wait_for
+from tests.worker.launcher import FaultyProducer
 
 
 def test_faults_lose_repeat_and_change_nothing(own_kafka, tmp_path):
@@ -89,3 +91,25 @@ def test_sigterm_commits_snapshots_and_leaves_the_group(kafka, topic, launch):
     assert not group.result().members
     (checkpoint,) = kafka.checkpoints(topic)
     assert checkpoint.snapshots[0].offset == checkpoint.offset == 500
+
+
+def test_a_client_that_hangs_in_a_commit_is_replaced(kafka, topic, monkeypatch):
+    hung, released, real = [], threading.Event(), Cluster.producer
+
+    def producer(cluster, required=None, defaults=None):
+        made = real(cluster, required, defaults)
+        if "transactional.id" not in (required or {}) or hung:
+            return made
+        hung.append(FaultyProducer(made, cluster, required))
+        hung[0].send_offsets_to_transaction = lambda *_: released.wait()
+        return hung[0]
+
+    kafka.create(topic)
+    kafka.fill(topic, events(0, 300))
+    with monkeypatch.context() as patch:
+        patch.setattr(Cluster, "producer", producer)
+        patch.setattr("siruos_worker.errors.REQUEST_SECONDS", 1.5)
+        assert kafka.work(topic).processed == 300
+    released.set()
+    assert hung
+    kafka.assert_as_unbroken(topic)

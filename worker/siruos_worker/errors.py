@@ -1,6 +1,8 @@
 """Tell the Kafka errors that pass from those that only an operator can mend."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
+from threading import Thread
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
@@ -33,11 +35,26 @@ _LASTING = {
 
 
 def outcome(answer: Future[Any]) -> Any:
-    """The result of an admin request. librdkafka does not always keep to its own timeout."""
+    """The result of a request. librdkafka does not always keep to its own timeout."""
     try:
         return answer.result(2 * REQUEST_SECONDS)
     except TimeoutError:
-        raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the client hangs")) from None
+
+
+def in_background(call: Callable[[], Any], name: str) -> tuple[Future[Any], Thread]:
+    """Start a call on a thread that can be left behind if it hangs."""
+    answer: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    thread = Thread(target=run, name=name, daemon=True)
+    thread.start()
+    return answer, thread
 
 
 def describe(error: KafkaError) -> str:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from confluent_kafka import TopicPartition as Position
 
 from siruos_worker.checkpoints import Checkpoint
 from siruos_worker.config import WorkerConfig
-from siruos_worker.errors import REQUEST_SECONDS, raise_if_lasting
+from siruos_worker.errors import REQUEST_SECONDS, in_background, outcome, raise_if_lasting
 from siruos_worker.outputs import Parcel
 
 _REQUIRED = {
@@ -82,7 +83,9 @@ class Transactions:
                 send(producer, topic, text, checkpoint.key, 0)
             # This is the fence: the coordinator refuses a membership from before a rebalance.
             # Once it has accepted, the next owner cannot read the offsets until we finish.
-            producer.send_offsets_to_transaction(offsets, membership, REQUEST_SECONDS)
+            # The call can outlast any timeout. The next producer then fences this one.
+            fence = partial(producer.send_offsets_to_transaction, offsets, membership)
+            outcome(in_background(partial(fence, REQUEST_SECONDS), "siruos-offsets")[0])
             # A commit that times out may still succeed. The caller finds out from the offsets,
             # once `connect` has made Kafka settle it one way or the other.
             producer.commit_transaction(REQUEST_SECONDS)

@@ -1,9 +1,11 @@
 """A worker as its caller sees it: run it, stop it, and ask how it is."""
 
 import gc
+import sys
 import time
 from concurrent.futures import Future, wait
 from threading import Event, Thread
+from traceback import extract_stack
 from typing import NamedTuple
 
 import structlog
@@ -11,6 +13,7 @@ import structlog
 from siruos.errors import SiruosError
 from siruos_schemas.messages import Metrics, Status
 from siruos_worker.config import WorkerConfig
+from siruos_worker.errors import in_background
 from siruos_worker.loop import Loop
 
 log = structlog.get_logger()
@@ -48,11 +51,9 @@ class Worker:
         # the loop to walk through everything that Numba and River have loaded.
         gc.freeze()
         gc.set_threshold(50_000)
-        outcome: Future[None] = Future()
         loop.heartbeat, self.running = time.monotonic(), True
-        Thread(target=self._work, args=[outcome], name="siruos-loop", daemon=True).start()
         try:
-            self._watch(outcome)
+            self._watch(*in_background(loop.run, "siruos-loop"))
         finally:
             self._stop.set()
         log.info("Stopped", messages=loop.processed)
@@ -91,15 +92,7 @@ class Worker:
             return Health(True, False, "Joining the group or restoring a partition.")
         return Health(True, True)
 
-    def _work(self, outcome: Future[None]) -> None:
-        try:
-            self._loop.run()
-        except BaseException as error:
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(None)
-
-    def _watch(self, outcome: Future[None]) -> None:
+    def _watch(self, outcome: Future[None], thread: Thread) -> None:
         patience, stop_by = self._config.give_up_after, None
         unheard, heartbeat = 0.0, self._loop.heartbeat
         while not wait([outcome], timeout=0.2).done:
@@ -107,8 +100,10 @@ class Worker:
             unheard = unheard + 0.2 if heartbeat == self._loop.heartbeat else 0.0
             heartbeat = self._loop.heartbeat
             if unheard > patience:
+                (call,) = extract_stack(sys._current_frames().get(thread.ident or 0), 1)
                 raise SiruosError(
-                    f"The worker was stuck for {patience:g} seconds, most likely on Kafka. "
+                    f"The worker was stuck for {patience:g} seconds, most likely on Kafka, at "
+                    f"`{call.line}`. "
                     "Nothing is lost: start it again."
                 )
             if self._stop.is_set():
