@@ -27,9 +27,11 @@ from siruos_worker.application import Application
 from siruos_worker.catalogue import Place
 from siruos_worker.ranges import read_range
 from tests.brokers.apache import ApacheKafka
-from tests.worker.faults import KAFKA_DEFAULTS
 from tests.worker.harness import Kafka, wait_for
 from tests.worker.processes import Process
+
+KAFKA_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}
+"""The test broker would look for a dead worker's transaction sooner than Kafka does."""
 
 MILLION = 1_000_000
 NOISY = "random-tree:minority=0.5,noise=0.1"
