@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -111,12 +110,15 @@ class Scorer:
     def begin(self, run: Run, staged: bool) -> Begun:
         """If `staged`, a learner that can will leave part of its work to `finish`."""
         started = time.thread_time()
-        if staged and self._two_stage and run.classes:
-            scores = self._two_stage.begin(run.rows)
-        else:
-            scores = repeat(self._run(run)).__next__
+        scores = self._start(run, staged)
         seconds = time.thread_time() - started
         return Begun(scores, seconds, Standing.of(self.learner) if run.closes_window else None)
+
+    def _start(self, run: Run, staged: bool) -> Callable[[], Scores]:
+        if staged and self._two_stage and run.classes:
+            return self._two_stage.begin(run.rows)
+        scores = self._run(run)
+        return lambda: scores
 
     def _run(self, run: Run) -> Scores:
         if isinstance(self.learner, RecordLearner):

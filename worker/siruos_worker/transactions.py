@@ -84,8 +84,11 @@ class Transactions:
             # This is the fence: the coordinator refuses a membership from before a rebalance.
             # Once it has accepted, the next owner cannot read the offsets until we finish.
             # The call can outlast any timeout. The next producer then fences this one.
-            fence = partial(producer.send_offsets_to_transaction, offsets, membership)
-            outcome(in_background(partial(fence, REQUEST_SECONDS), "siruos-offsets")[0])
+            fence = partial(
+                producer.send_offsets_to_transaction, offsets, membership, REQUEST_SECONDS
+            )
+            answer, _ = in_background(fence, "siruos-offsets")
+            outcome(answer)
             # A commit that times out may still succeed. The caller finds out from the offsets,
             # once `connect` has made Kafka settle it one way or the other.
             producer.commit_transaction(REQUEST_SECONDS)
