@@ -130,10 +130,10 @@ def worker(
     return run
 
 
-def peak_megabytes(pid: int) -> float:
-    """The peak that getrusage gives would include that of the parent process."""
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(peak[1]) / 1024 if peak else 0
+def megabytes(pid: int, kind: str = "VmHWM") -> float:
+    """By default the peak. The one that getrusage gives would include the parent process's."""
+    size = re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(size[1]) / 1024 if size else 0
 
 
 def main() -> None:
@@ -144,7 +144,7 @@ def main() -> None:
     started = time.process_time()
     result = run()
     result["cpu_us"] = 1e6 * (time.process_time() - started) / int(rows)
-    result["peak_mb"] = peak_megabytes(os.getpid())
+    result["peak_mb"] = megabytes(os.getpid())
     print(json.dumps(result))
 
 

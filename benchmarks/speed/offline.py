@@ -14,7 +14,7 @@ from river import forest
 from benchmarks.scoring import print_row
 from benchmarks.speed.clusters import clusters
 from benchmarks.speed.figures import Figure
-from benchmarks.speed.loops import peak_megabytes
+from benchmarks.speed.loops import megabytes
 from benchmarks.speed.rig import SIRUOS
 from siruos import ARF, registry
 from siruos_producers import open_source
@@ -69,7 +69,7 @@ def _evaluate(source: str, rows: int, learners: tuple[str, ...], count: int) -> 
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         peak = 0.0
         while not select.select([process.stdout], [], [], 0.05)[0]:
-            peak = max(peak, peak_megabytes(process.pid))
+            peak = max(peak, megabytes(process.pid))
         return json.load(process.stdout)["seconds"], peak
 
 
