@@ -164,6 +164,24 @@ def test_a_clock_that_is_wrong_for_long_counts_as_no_time():
     assert pipeline.counts.expired == 5600
 
 
+def test_a_run_of_lagging_events_shortens_no_other_wait():
+    pipeline, _ = spied(label_wait=86_400)
+    minutes = [*range(1000), *range(0, 1000, 5), *range(1000, 1430)]
+    timestamps = [DAY + 60_000 * minute for minute in minutes]
+    pipeline.process([event(id_) for id_ in range(len(minutes))], timestamps=timestamps)
+    later = [DAY + 60_000 * minute for minute in range(1430, 1940)]
+    pipeline.process([event(-time) for time in later], timestamps=later)
+    assert pipeline.counts.expired == pytest.approx(500, abs=10)
+
+
+def test_a_clock_that_was_ahead_for_a_while_holds_up_no_later_event():
+    pipeline, _ = spied(label_wait=86_400)
+    minutes = [*range(100), *[4000] * 20, *range(100, 2100)]
+    timestamps = [DAY + 60_000 * minute for minute in minutes]
+    pipeline.process([event(id_) for id_ in range(len(minutes))], timestamps=timestamps)
+    assert pipeline.counts.expired == pytest.approx(680, abs=10)
+
+
 def test_the_time_field_outranks_the_timestamps():
     pipeline, _ = spied(label_wait=86_400, time_field="at")
     days = ["2031-01-01T10:00:00Z"] * 20 + ["2031-01-03T10:00:00Z"] * 20

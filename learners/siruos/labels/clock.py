@@ -2,7 +2,8 @@
 
 The time is the median of the last nine, so stray times move nothing. A jump of the median is
 believed only once it has lasted, the longer the larger it is. One that is too large to be a pause
-is taken for a clock that was set wrongly: it counts as no time at all, forwards or back.
+is taken for a clock that was set wrongly: it counts as no time at all, forwards or back. A lagging
+partition's events come in a run, and must not date the others back, so going back takes a majority.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,8 @@ _MARKS = 4 * _GRAINS
 _JUMP = 1 / 16
 """Of the wait. Any smaller step is taken at once if it is forwards, and ignored if it is not."""
 _SHORTEST_DOUBT, _LONGEST_DOUBT = 6, 200
+_MAJORITY = 12
+"""Times the events that would be dated back. Even most of a topic's partitions may lag."""
 _LONGEST_PAUSE_WAITS, _LONGEST_PAUSE_SECONDS = 4, 7 * 86_400
 
 MARK = np.dtype([("time", "f8"), ("event", "i8"), ("label", "i8")])
@@ -27,7 +30,7 @@ _HEAD = np.dtype(
     [
         ("seen", "i8"),
         ("offset", "f8"),
-        ("doubted", "i8"),
+        ("doubted", "i8"),  # Events since a jump, below 0 if it went back.
         ("patience", "f8"),
         ("first_mark", "i8"),
         ("next_mark", "i8"),
@@ -63,15 +66,29 @@ def _median(recent: Array) -> float:
 
 
 @inline
+def _events_since(clock: Clock, time: float) -> int:
+    """How many of the waiting events came after the clock had passed this time."""
+    head, first = clock.head[0], clock.due[0].event
+    for number in range(head.next_mark - 1, head.first_mark - 1, -1):
+        if clock.marks[number % _MARKS].time <= time:
+            first = clock.marks[number % _MARKS].event
+            break
+    return clock.now[0].event - first  # type: ignore[no-any-return]
+
+
+@inline
 def _believes(clock: Clock, jump: float, wait: float) -> bool:
     head = clock.head[0]
     if abs(jump) > max(_LONGEST_PAUSE_WAITS * wait, _LONGEST_PAUSE_SECONDS):
         head.offset += jump
     elif abs(jump) > _JUMP * wait:
-        if not head.doubted:
+        if head.doubted * jump <= 0:
+            head.doubted = 0
             head.patience = min(_SHORTEST_DOUBT + 2 * max(abs(jump) / wait - 2, 0), _LONGEST_DOUBT)
-        head.doubted += 1
-        if head.doubted < head.patience:
+            if jump < 0:
+                head.patience += _MAJORITY * _events_since(clock, clock.now[0].time + jump)
+        head.doubted += 1 if jump > 0 else -1
+        if abs(head.doubted) < head.patience:
             return False
     elif jump < 0:
         head.doubted = 0
