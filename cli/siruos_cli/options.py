@@ -11,7 +11,7 @@ from siruos.registry import DEFAULT_LEARNER, LEARNERS, WRAPPERS
 
 WINDOW = 1000
 ENTITY_MB = 512
-LABEL_WAIT: Any = "7d"
+LABEL_WAIT: Any = "8d"
 MAX_WAITING = 10_000_000
 NO_DELAY: Any = "0"
 

@@ -16,6 +16,10 @@ def command(
         int | None,
         Option("--partitions", min=1, metavar="N", help="Partitions of a new topic. Default: 1."),
     ] = None,
+    key: Annotated[
+        str | None,
+        Option("--key", metavar="COLUMN", help="The Kafka key, such as a card. Default: the id."),
+    ] = None,
     rate: Annotated[
         float | None,
         Option("--rate", metavar="N", help="Events a second. Default: as fast as possible."),
@@ -77,6 +81,7 @@ def command(
             rate=rate,
             label_delay=label_delay,
             label_topic=label_topic,
+            key=key,
             time_field=time_field,
             label_time_field=label_time_field,
             default_label=default_label,

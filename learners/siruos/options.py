@@ -38,8 +38,8 @@ class Options:
     """Events in a metrics window, of those that have or may get a label."""
     max_waiting: int = 10_000_000
     """An event waits for its label until this many newer ones have come, and a label likewise."""
-    label_wait: float = 7 * 86_400.0
-    """How long they wait, in seconds of event time."""
+    label_wait: float = 8 * 86_400.0
+    """How long they wait, in seconds of event time. It covers labels that take about a week."""
     default_label: str | None = None
     """The class of every event that gets no label."""
     label_id_field: str | None = None

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from confluent_kafka.cimpl import NewTopic
 
 from siruos.errors import SiruosError
 from siruos.labels.schedule import Delay, Due, Schedule, find_time_field, read_labels
+from siruos.reading.values import id_key
+from siruos.support.settings import suggest
 from siruos_producers.events import encode_events, encode_labels
 from siruos_producers.source import Source
 from siruos_schemas.topics import TIME_FIELD_HEADER
@@ -22,7 +24,9 @@ PRODUCER_DEFAULTS = {"linger.ms": 5, "compression.type": "lz4", "message.timeout
 
 _WITH_HEADER = 2_000
 """So many messages name the time field, which is enough for every partition to start with one."""
-_LONGEST_HEAD_START = 3_600_000
+_LEAST_AGE, _LONGEST_HEAD_START = 60_000, 3_600_000
+"""In milliseconds. A worker keeps old messages in order, even while they are being written."""
+_STAMPS_AT_A_TIME = 256
 _SLICES_PER_SECOND = 200
 _ADMIN_SECONDS = 10
 
@@ -38,6 +42,7 @@ def replay(
     rate: float | None = None,
     label_delay: Delay = 0,
     label_topic: str | None = None,
+    key: str | None = None,
     time_field: str | None = None,
     label_time_field: str | None = None,
     default_label: str | None = None,
@@ -46,18 +51,20 @@ def replay(
 ) -> int:
     """Send every row, wait until the broker has them all, and return how many there were.
 
-    An event's id is its row's number from 0, and is also its key. With a delay, a label time or a
-    label topic, each label but the default is a message of its own, in the order that `evaluate`
-    gives. `rate` is in events a second. `pace` is called with the number of events sent so far,
-    after at most `step` more of them; it may block to hold the replay back.
+    An event's id is its row's number from 0, and is its key unless `key` names a column. With a
+    delay, a label time or a label topic, each label but the default is a message of its own, with
+    its event's key, in the order that `evaluate` gives. `rate` is in events a second. `pace` is
+    called with the number of events sent so far, after at most `step` more of them; it may block
+    to hold the replay back.
     """
     batches, schedule = iter(source), None
     first = next(batches)
     time_field = find_time_field(first, time_field, (source.target, label_time_field))
     if label_delay or label_topic or label_time_field:
         schedule = Schedule(label_delay, time_field, label_time_field)
-    ordered = label_topic not in (None, topic) and not rate
-    sender = _Sender(producer, time_field, 2 * (source.rows or 0) if ordered else 0)
+    stamps = _stamps(source.rows) if schedule and not rate else repeat(0)
+    keys: list[Any] = []
+    sender = _Sender(producer, time_field, stamps, keys.__getitem__ if key else str)
     step = min(step, max(1, int(rate / _SLICES_PER_SECOND))) if rate else step
     sent, started = 0, 0.0
 
@@ -66,6 +73,8 @@ def replay(
 
     for batch in chain([first], batches):
         begun, due = sent, None
+        if key:
+            keys += _keys(batch, key)
         if schedule:
             given = read_labels(batch.columns[-1], default_label)[1]
             due = schedule.add(batch, encode_labels(batch.columns[-1], given, sent), given)
@@ -97,6 +106,30 @@ def _interleave(
     return map((events + labels).__getitem__, order.tolist())
 
 
+def _keys(batch: Any, name: str) -> list[bytes | None]:
+    """A column's values as Kafka keys."""
+    if name not in (names := batch.schema.names):
+        raise SiruosError(f"There is no column {name!r} for --key. {suggest(name, names[:50])}")
+    coded = batch.column(name).dictionary_encode(null_encoding="encode")
+    texts = [id_key(value) for value in coded.dictionary.to_pylist()]
+    keys = np.array([text.encode() if text else None for text in texts], object)
+    return list(keys[coded.indices.to_numpy()])
+
+
+def _stamps(rows: int | None) -> Iterator[int]:
+    """Record timestamps that give the messages' order over all partitions of both topics.
+
+    They begin in the past, and rise by one for each message, or more slowly if that takes too long.
+    """
+    messages = 2 * rows if rows else _LONGEST_HEAD_START
+    head_start = min(messages, _LONGEST_HEAD_START)
+    first = _now() - _LEAST_AGE - head_start
+    for start in count(0, _STAMPS_AT_A_TIME):
+        numbers = np.arange(start, start + _STAMPS_AT_A_TIME)
+        stamps = first + numbers * head_start // messages
+        yield from np.minimum(stamps, _now() - _LEAST_AGE).tolist()
+
+
 def ensure_topic(admin: AdminClient, topic: str, partitions: int | None) -> None:
     """Create the topic if it is missing. One that exists is never changed."""
     found = admin.list_topics(timeout=_ADMIN_SECONDS).topics.get(topic)
@@ -118,30 +151,26 @@ def ensure_topic(admin: AdminClient, topic: str, partitions: int | None) -> None
 class _Sender:
     """A producer that waits when its queue is full, and fails when a message is lost."""
 
-    def __init__(self, producer: Producer, time_field: str | None, head_start: int) -> None:
-        """With a `head_start` in milliseconds, record timestamps give the order over both topics.
-
-        They begin that long ago, and rise by one at each change of topic until they reach now.
-        """
-        self._producer = producer
+    def __init__(
+        self,
+        producer: Producer,
+        time_field: str | None,
+        stamps: Iterator[int],
+        key_of: Callable[[int], Any],
+    ) -> None:
+        """Each message takes the next of `stamps` as its timestamp. 0 stands for the present."""
+        self._producer, self._stamps, self._key_of = producer, stamps, key_of
         self._failure: str | None = None
         self._headers: Any = [(TIME_FIELD_HEADER, (time_field or "").encode())]
-        self._stamp = head_start and _now() - min(head_start, _LONGEST_HEAD_START)
-        self._topic = ""
 
     def send(self, messages: Iterable[_Outgoing]) -> None:
-        produce, report, stamp = self._producer.produce, self._report, self._stamp
-        for topic, number, value in messages:
-            if stamp and topic != self._topic:
-                self._topic, self._stamp = topic, (stamp := min(stamp + 1, _now()))
+        produce: Any = self._producer.produce
+        report, key_of = self._report, self._key_of
+        for (topic, number, value), stamp in zip(messages, self._stamps, strict=False):
+            headers = self._headers if number < _WITH_HEADER else None
             while True:
                 try:
-                    if stamp or number < _WITH_HEADER:
-                        headers = self._headers if number < _WITH_HEADER else None
-                        more: Any = {"on_delivery": report, "timestamp": stamp, "headers": headers}
-                        produce(topic, value, str(number), **more)
-                    else:
-                        produce(topic, value, str(number), -1, report)
+                    produce(topic, value, key_of(number), -1, report, None, stamp, headers)
                     break
                 except BufferError:
                     self._poll(0.05)

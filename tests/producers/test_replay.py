@@ -78,6 +78,16 @@ def test_labels_can_have_a_topic_of_their_own(send, cluster, topic):
     assert [value["label"] for _, value in labels] == source.table()["label"].to_pylist()
 
 
+def test_a_column_keys_events_and_their_labels(send, cluster, topic, tmp_path):
+    (tmp_path / "a.csv").write_text("card,x,y\nc1,0,a\n,1,b\nc2,2,a\n")
+    source = open_source(str(tmp_path / "a.csv"))
+    send(source, key="card", label_delay=1)
+    [messages] = consume(cluster, topic)
+    assert [key for key, _ in messages] == [b"c1", None, b"c1", b"c2", None, b"c2"]
+    with pytest.raises(SiruosError, match="no column 'crad' for --key"):
+        send(source, key="crad")
+
+
 def test_a_full_queue_loses_nothing(send, cluster, topic):
     send(open_source("sea", limit=500), {"queue.buffering.max.messages": 10, "linger.ms": 0})
     assert [value["id"] for _, value in consume(cluster, topic)[0]] == list(range(500))

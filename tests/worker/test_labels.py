@@ -1,12 +1,15 @@
 """Late labels from a topic of their own, or under other keys."""
 
 import time
+from datetime import timedelta
 
 import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
 from siruos.options import Options
+from siruos_producers import open_source
+from siruos_producers.replay import replay
 from siruos_worker.kafka import merge
 from siruos_worker.kafka.merge import merge_order
 from tests.worker.harness import WINDOW, events, split_label, wait_for
@@ -18,8 +21,9 @@ def total(worker, count):
     return sum(getattr(status, count) for status in worker.statuses())
 
 
-def order(*sides, caught_up, limit=100):
-    return merge_order([np.array(side, np.int64) for side in sides], caught_up, limit).tolist()
+def order(*sides, caught_up, limit=100, **more):
+    sides = [np.array(side, np.int64) for side in sides]
+    return merge_order(sides, caught_up, limit, **more).tolist()
 
 
 def test_the_merge_follows_time_and_waits_for_a_side_with_more_to_read():
@@ -32,6 +36,56 @@ def test_the_merge_follows_time_and_waits_for_a_side_with_more_to_read():
 def test_an_idle_side_or_a_future_timestamp_holds_nothing_up():
     assert order([1, 4], [], caught_up=[False, True]) == [0, 0]
     assert order([1, 4, 6, 8], [10**12, 3, 5], caught_up=[False, False]) == [0, 1, 1, 0, 1]
+
+
+def test_sides_take_turns_within_a_millisecond():
+    assert order([5] * 4, [5] * 2, caught_up=[True, True]) == [0, 1, 0, 0, 1, 0]
+
+
+def test_a_side_that_is_being_written_holds_back_what_is_not_overdue():
+    assert order([1, 4, 6], [2], caught_up=[True, True], overdue=0) == [0, 1]
+    assert order([1, 4, 6], [], caught_up=[True, True], overdue=4) == [0, 0]
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_replay_into_many_partitions_loses_no_label_that_takes_the_whole_wait(kafka, topic, live):
+    labels, options = f"{topic}-labels", Options(label_wait=86_400, no_entities=True)
+    kafka.create(topic, 12)
+    kafka.create(labels, 2)
+    source = open_source("payments:cards=200", limit=5000)
+    late = {"label_topic": labels, "label_delay": timedelta(days=1), "key": "card"}
+    if not live:
+        replay(source, kafka.producer, topic, **late)
+    with kafka.running(topic, label_topic=labels, options=options) as worker:
+        if live:
+            wait_for(worker.statuses, "the worker")
+            replay(source, kafka.producer, topic, **late)
+        wait_for(lambda: worker.processed == 10_000, "every message")
+    assert total(worker, "joined") == 5000
+
+
+@pytest.mark.parametrize("models", [1, 3])
+def test_a_lagging_partition_blocks_no_other_and_loses_no_label(kafka, topic, models):
+    """A payment comes each minute, and its label 20 hours on. One producer is 22 hours behind."""
+    labels, options = f"{topic}-labels", Options(label_wait=86_400, time_field="at")
+    kafka.create(topic, 3)
+    kafka.create(labels)
+    pairs = [split_label(each | {"at": 1.8e9 + 60 * each["id"]}) for each in events(0, 2400)]
+    lagging = [event for event, _ in pairs[:1320:4]]
+    with kafka.running(topic, label_topic=labels, models=models, options=options) as worker:
+        sent = 0
+        for hour in range(60):
+            new = [event for event, _ in pairs[60 * hour : 60 * hour + 60]]
+            new = [event for event in new if event["id"] >= 1320 or event["id"] % 4]
+            due = [label for _, label in pairs[max(60 * hour - 1200, 0) : max(60 * hour - 1140, 0)]]
+            kafka.fill(labels, due)
+            kafka.fill(topic, new, partition=0)
+            sent += len(new) + len(due)
+            if hour == 21:
+                wait_for(lambda sent=sent: worker.processed == sent, "the other partitions")
+                kafka.fill(topic, lagging, partition=1)
+        wait_for(lambda: worker.processed == 4800, "every message")
+    assert (total(worker, "events"), total(worker, "joined")) == (2400, 2400)
 
 
 def test_a_backlog_is_joined_whole_in_little_room(kafka, topic, monkeypatch):

@@ -87,7 +87,7 @@ def test_one_model_equals_evaluate_on_late_reports(kafka, topic, siruos, tmp_pat
     source = ["payments:cards=40,merchants=60", "--limit", 4000, "--label-delay", "7d"]
     source += ["--default-label", 0]
     file, labels = tmp_path / "predictions.csv", f"{topic}-labels" if merged else None
-    where = ["-b", kafka.cluster.servers, "--topic", topic, "--partitions", 1]
+    where = ["-b", kafka.cluster.servers, "--topic", topic, "--partitions", 12 if merged else 1]
     scoring = ["--learner", "naive-bayes", "--label-wait", "30d", "--score-of", 1]
     for arguments in (
         ["replay", *source, *where, *(["--label-topic", labels] if merged else [])],
@@ -98,7 +98,8 @@ def test_one_model_equals_evaluate_on_late_reports(kafka, topic, siruos, tmp_pat
     options = Options(default_label="0", label_wait=30 * 86_400)
     kafka.work(topic, label_topic=labels, options=options, learners=("naive-bayes",))
     offline = [float(row["score"] or 0) for row in csv.DictReader(file.read_text().splitlines())]
-    online = [said["probabilities"].get("1", 0) for said in kafka.read(f"{topic}.predictions")]
+    published = sorted(kafka.read(f"{topic}.predictions"), key=lambda said: said["id"])
+    online = [said["probabilities"].get("1", 0) for said in published]
     assert online == pytest.approx(offline, abs=1e-6)
     assert len(set(online)) > 100
 

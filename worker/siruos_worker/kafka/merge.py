@@ -4,6 +4,8 @@ Two topics interleave differently each time that they are read, and a model must
 order on every replay. The merged topic fixes one order for good.
 """
 
+import math
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,10 +18,7 @@ from siruos_worker.kafka.catalogue import Place
 from siruos_worker.kafka.decoding import Decoder
 from siruos_worker.kafka.feed import POLL_BYTES, Feed
 from siruos_worker.kafka.outputs import Parcel
-from siruos_worker.kafka.records import (
-    slices,
-    timestamps_of,
-)
+from siruos_worker.kafka.records import slices, timestamps_of
 from siruos_worker.kafka.routing import Router
 from siruos_worker.state.checkpoints import Checkpoint
 
@@ -27,26 +26,38 @@ STEP = 8192
 SLICE_BYTES = 1 << 20
 HELD_BYTES = 64 << 20
 _MESSAGE_OVERHEAD = 300
+_BACKFILL_SECONDS, _HOLD_SHARE, _LONGEST_HOLD = 30, 0.01, 1.0
+"""A message that is so old on arrival waits for the other sides, for this share of its age."""
 
 
 def merge_order(
-    timestamps: Sequence[NDArray[np.int64]], caught_up: Sequence[bool], limit: int
+    timestamps: Sequence[NDArray[np.int64]],
+    caught_up: Sequence[bool],
+    limit: int,
+    overdue: float = math.inf,
 ) -> NDArray[np.intp]:
     """Which side each of the next messages comes from, as far as that can be known yet.
 
-    A side that has more to read holds the others back to its last timestamp. A message counts
-    as no later than those behind it, so that one from the future cannot hold up its own side.
+    A side that has more to read holds the others back to its last timestamp, and any other holds
+    back what is later than `overdue`. A message counts as no later than those behind it, so that
+    one from the future cannot hold up its own side.
     """
     times = [np.minimum.accumulate(side[::-1])[::-1] for side in timestamps]
-    behind = [side for side, done in zip(times, caught_up, strict=True) if not done]
-    if not all(map(len, behind)):
-        return np.empty(0, np.intp)
-    if behind:
-        horizon = min(side[-1] for side in behind)
-        times = [side[: side.searchsorted(horizon, "right")] for side in times]
-    times = [side[:limit] for side in times]
+    lasts = [side[-1] if len(side) else -math.inf for side in times]
+    horizon = min(
+        max(last, overdue) if done else last for last, done in zip(lasts, caught_up, strict=True)
+    )
+    times = [_spread(side[: side.searchsorted(horizon, "right")], limit) for side in times]
     sides = np.repeat(np.arange(len(times)), list(map(len, times)))
     return sides[np.concatenate(times).argsort(kind="stable")[:limit]]
+
+
+def _spread(times: NDArray[np.int64], limit: int) -> NDArray[np.float64]:
+    """The first times, spaced evenly over their milliseconds, so that sides take turns in each."""
+    head = times[:limit]
+    first, stop = times.searchsorted(head, "left"), times.searchsorted(head, "right")
+    spread: NDArray[np.float64] = head + (np.arange(len(head)) - first + 0.5) / (stop - first)
+    return spread
 
 
 class Side:
@@ -58,17 +69,32 @@ class Side:
         self.timestamps = np.empty(0, np.int64)
         self.bytes = 0
         self.paused = False
+        self.live = False
+        """Whether it has been read to its end, so that what it gives now has just been written."""
+        self._due = np.empty(0)
+        """For each message, when it stops waiting for sides that have nothing to read."""
 
     def add(self, messages: list[Any]) -> None:
         self.messages += messages
-        self.timestamps = np.append(self.timestamps, np.array(timestamps_of(messages), np.int64))
+        timestamps = np.array(timestamps_of(messages), np.int64)
+        self.timestamps = np.append(self.timestamps, timestamps)
         self.bytes += _size(messages)
+        # A producer's batches reach their partitions at slightly different moments. In a backfill,
+        # those can be days of the stream.
+        ages = time.time() - timestamps / 1000
+        holds = np.minimum(_HOLD_SHARE * ages, _LONGEST_HOLD) * (ages > _BACKFILL_SECONDS)
+        self._due = np.append(self._due, time.monotonic() + holds * self.live)
+
+    def overdue(self) -> float:
+        """The latest timestamp of a message that has waited long enough."""
+        timestamps = self.timestamps[self._due <= time.monotonic()]
+        return float(timestamps.max()) if len(timestamps) else -math.inf
 
     def remove(self, count: int) -> int:
         """Gives the bytes that this frees."""
         self.bytes -= (size := _size(self.messages[:count]))
         del self.messages[:count]
-        self.timestamps = self.timestamps[count:]
+        self.timestamps, self._due = self.timestamps[count:], self._due[count:]
         return size
 
 
@@ -134,7 +160,10 @@ class Merge:
         sides = list(self.sides.values())
         try:
             caught_up = list(map(self.feed.caught_up, self.sides))
-            order = merge_order([side.timestamps for side in sides], caught_up, STEP)
+            for side, done in zip(sides, caught_up, strict=True):
+                side.live |= done
+            overdue = max(side.overdue() for side in sides)
+            order = merge_order([side.timestamps for side in sides], caught_up, STEP, overdue)
             if len(order):
                 queues = [iter(side.messages) for side in sides]
                 merged = list(map(next, map(queues.__getitem__, order.tolist())))
