@@ -8,6 +8,7 @@ KDD99, unless they are in SIRUOS_DATA.
 
 import argparse
 import csv
+import math
 import os
 import signal
 import subprocess
@@ -42,6 +43,7 @@ KAFKA_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms":
 MILLION = 1_000_000
 NOISY = "random-tree:minority=0.5,noise=0.1"
 PATIENCE = 3600
+_LEAD = "siruos_worker.kafka.merge.LEAD"
 
 
 class Bench:
@@ -264,7 +266,7 @@ def merge(bench: Bench) -> None:
         bench.kafka.fill(f"{topic}-labels", [label for _, label in pairs[::10]])
     for models in (1, 4, 12):
         options = {"name": f"{topic}-{models}", "label_topic": f"{topic}-labels", "models": models}
-        with patch.object(Feed, "start", _start_unless_merged):
+        with patch.object(Feed, "start", _start_unless_merged), patch(_LEAD, math.inf):
             worker, before = Worker(bench.kafka.config(topic, **options)), time.process_time()
             with patch.object(Assignment, "drained", _merged_all):
                 worker.run()

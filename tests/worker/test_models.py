@@ -32,8 +32,10 @@ def test_events_go_by_key_and_labels_find_them_across_a_resize(kafka, topic, lab
     assert worker.processed == 902
     assert len(kafka.read(f"{topic}.dead-letters")) == 2
     merged = list(kafka.messages(f"{topic}.merged"))
-    assert all(m.partition() == model_for(m.key(), 2) for m in merged if m.key())
-    assert any(Records.merged(merged).shared)
+    records = Records.merged(merged)
+    keyed = [(m.partition(), key) for m, key in zip(merged, records.keys, strict=True) if key]
+    assert len(keyed) == 600 and all(model == model_for(key, 2) for model, key in keyed)
+    assert any(records.shared)
 
     with pytest.raises(SiruosError, match=f"snapshots resize --name {topic} --models 4"):
         kafka.work(topic, models=4, **options)

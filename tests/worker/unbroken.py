@@ -119,5 +119,5 @@ def _digests(kafka: "Kafka", topic: str, fields: tuple[str, ...]) -> Iterator[tu
 
 def _shared(kafka: "Kafka", name: str) -> Iterator[tuple[int, int]]:
     for message in kafka.messages(f"{name}.merged"):
-        if not message.key() and Records.merged([message]).shared:
+        if b"siruos.shared" in (message.value() or b"") and Records.merged([message]).shared:
             yield hash((message.partition(), message.value())), 0

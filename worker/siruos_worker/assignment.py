@@ -144,6 +144,13 @@ class Assignment:
             lag += self.merge.lag()
         return lag
 
+    def merge_more(self) -> int:
+        """Let the merge take a step, if this worker has it. Gives the messages that it moved."""
+        if not self.merge:
+            return 0
+        unread = [self.feed.lag(place, each.position) for place, each in self.partitions.items()]
+        return self.merge.step(max(unread, default=0))
+
     def drained(self) -> bool:
         """Whether the whole group has published everything, by what the brokers say now."""
         if not self.settled or any(map(self.lag, self.partitions.values())):

@@ -165,7 +165,7 @@ class Loop:
     def _merge(self) -> bool:
         """Whether the merge has more to do at once."""
         try:
-            moved = self.assignment.merge.step() if self.assignment.merge else 0
+            moved = self.assignment.merge_more()
         except RegistryUnavailable as error:
             self._await_registry(error)
             return False

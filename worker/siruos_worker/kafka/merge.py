@@ -25,6 +25,8 @@ from siruos_worker.state.checkpoints import Checkpoint
 STEP = 8192
 SLICE_BYTES = 1 << 20
 HELD_BYTES = 64 << 20
+LEAD = 2048
+"""How far the merge runs ahead of a model that shares rows, since those join the log at its end."""
 _MESSAGE_OVERHEAD = 300
 _BACKFILL_SECONDS, _HOLD_SHARE, _LONGEST_HOLD = 30, 0.01, 1.0
 """A message that is so old on arrival waits for the other sides, for this share of its age."""
@@ -122,6 +124,7 @@ class Merge:
             for place, (stored, start) in starts.items()
         }
         self._router = Router(config, decoder, models, by_key)
+        self._sharing = models if by_key and models > 1 else 0
         self._of_labels = np.array([place.topic != config.topic for place in starts])
         self.sides = {place: Side(*pair) for place, pair in starts.items()}
         self.outbox: list[Parcel] = []
@@ -150,9 +153,13 @@ class Merge:
     def lag(self) -> int:
         return sum(self.feed.lag(place, self._position(place)) for place in self.sides)
 
-    def step(self) -> int:
-        """Read what has arrived and merge what can be. Gives the messages read or merged."""
-        if self.full:
+    def step(self, unread: int) -> int:
+        """Read what has arrived and merge what can be. Gives the messages read or merged.
+
+        `unread` is how much of the merged topic a model has yet to read.
+        """
+        unsent = sum(len(parcel.values) for parcel in self.outbox)
+        if self.full or (self._sharing and unread + unsent / self._sharing > LEAD):
             return 0
         runs = self.feed.poll(STEP, 0)
         for run in runs:

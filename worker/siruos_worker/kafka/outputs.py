@@ -15,16 +15,13 @@ from siruos.pipeline.windows import Window
 from siruos_schemas.messages import DeadLetter, Explanation, Label, Metrics, Prediction, Traffic
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.catalogue import TopicInfo
+from siruos_worker.kafka.origins import COPY, SHARED, merged_keys
 from siruos_worker.kafka.records import (
-    COPY,
     EXCERPT_BYTES,
     MAX_KEY_BYTES,
     MAX_MESSAGE_BYTES,
-    ORIGIN_HEADER,
     REASON_CHARACTERS,
-    SHARED,
     Records,
-    pack_origins,
 )
 
 BY_KEY = -1
@@ -42,7 +39,7 @@ class Parcel(NamedTuple):
     values: Sequence[bytes | None]
     keys: Sequence[bytes | None]
     partitions: Sequence[int]
-    headers: Sequence[list[tuple[str, bytes]]] | None = None
+    headers: Sequence[list[tuple[str, bytes]] | None] | None = None
 
 
 def pick(column: list[Any], indices: Sequence[int]) -> list[Any]:
@@ -145,9 +142,9 @@ class Outputs:
         """One model's rare rows, for each of the others."""
         others = [n for n in range(self._existing[self._topics.merged].partitions) if n != sender]
         values = [row for row in rows if len(row) <= MAX_MESSAGE_BYTES for _ in others]
-        (origin,), count = pack_origins([SHARED | COPY], sender, 0, timestamp), len(values)
-        targets, headers = others * (count // max(len(others), 1)), [(ORIGIN_HEADER, origin)]
-        return Parcel(self._topics.merged, values, [None] * count, targets, [headers] * count)
+        keys = merged_keys([None], SHARED | COPY, sender, 0, timestamp) * len(values)
+        targets = others * (len(values) // max(len(others), 1))
+        return Parcel(self._topics.merged, values, keys, targets)
 
     def dead_letters(self, records: Records) -> Parcel:
         values, keys = [], []

@@ -10,25 +10,16 @@ from typing import Any, Self
 import numpy as np
 from confluent_kafka import Message
 
-from siruos.errors import Cause, RefusalError
+from siruos.errors import RefusalError
 from siruos.options import MAX_NAME_LENGTH
 from siruos_schemas.topics import TIME_FIELD_HEADER
+from siruos_worker.kafka.origins import COPY, LABEL_TOPIC, SHARED, read_origins
 
 MAX_MESSAGE_BYTES = 900_000
 """Leaves room under Kafka's default of 1 MiB for what the worker adds to a message."""
 MAX_KEY_BYTES = 16_384
 EXCERPT_BYTES = 16_384
 REASON_CHARACTERS = 1000
-
-ORIGIN_HEADER = "siruos.origin.2"
-_ORIGIN_HEADERS = ORIGIN_HEADER, "siruos.origin.1"
-_ORIGIN = np.dtype([("flags", "u1"), ("partition", ">i4"), ("offset", ">i8"), ("timestamp", ">i8")])
-"""Where a merged message comes from. Version 1 has only the first flag.
-
-If the merge could not read the message, the name of the cause follows, then a line with the reason.
-"""
-LABEL_TOPIC, COPY, SHARED = 1, 2, 4
-"""The flags. A copy is for one of several models, of which another answers for the message."""
 
 
 @dataclass(slots=True)
@@ -64,15 +55,11 @@ class Records:
     @classmethod
     def merged(cls, messages: list[Any]) -> Self:
         """From messages of the merged topic."""
-        origins, size, refusals = list(map(_origin, messages)), _ORIGIN.itemsize, {}
-        if max(map(len, origins)) > size:
-            refusals = {i: _refusal(o[size:]) for i, o in enumerate(origins) if len(o) > size}
-            origins = [origin[:size] for origin in origins]
-        table = np.frombuffer(b"".join(origins), _ORIGIN)
+        table, keys, refusals = read_origins(messages)
         flags = table["flags"]
         return cls(
             list(map(Message.value, messages)),
-            list(map(Message.key, messages)),
+            keys,
             table["partition"].tolist(),
             table["offset"].tolist(),
             table["timestamp"].tolist(),
@@ -107,44 +94,17 @@ def slices(messages: list[Any], size: int) -> Iterator[list[Any]]:
         start = stop
 
 
-def _refusal(reason: bytes) -> RefusalError:
-    name, _, text = reason.decode(errors="replace").rpartition("\n")
-    return RefusalError(text, Cause.__members__.get(name, Cause.FORMAT))
-
-
-def encode_refusal(refusal: RefusalError) -> bytes:
-    text = str(refusal)[:REASON_CHARACTERS].replace("\n", " ")
-    return f"{refusal.cause.name}\n{text}".encode(errors="replace")
-
-
 def timestamps_of(messages: list[Any]) -> list[int]:
     return list(map(itemgetter(1), map(Message.timestamp, messages)))
 
 
-def pack_origins(flags: Any, partitions: Any, offsets: Any, timestamps: Any) -> list[bytes]:
-    """The origin header of each message. All but `flags` may be one value for all."""
-    table = np.empty(len(flags), _ORIGIN)
-    table["flags"], table["partition"] = flags, partitions
-    table["offset"], table["timestamp"] = offsets, timestamps
-    origins: list[bytes] = table.view(f"V{_ORIGIN.itemsize}").tolist()
-    return origins
-
-
 def first_event(messages: list[Any], merged: bool) -> int | None:
     """The index of the first message that is from the event topic and meant for this model."""
-    events = (at for at, message in enumerate(messages) if not (merged and _origin(message)[0]))
-    return next(events, None)
+    flags = read_origins(messages).table["flags"] if merged else np.zeros(len(messages), int)
+    return next(iter(np.flatnonzero(flags & (LABEL_TOPIC | COPY) == 0).tolist()), None)
 
 
 def time_field_header(message: Any) -> bytes | None:
     """The field that `siruos replay` says holds the time. Empty if its source has none."""
     found = [value or b"" for name, value in message.headers() or () if name == TIME_FIELD_HEADER]
     return found[0][:MAX_NAME_LENGTH] if found else None
-
-
-def _origin(message: Any) -> bytes:
-    for name, value in message.headers() or ():
-        if name in _ORIGIN_HEADERS and len(value or b"") >= _ORIGIN.itemsize:
-            return value  # type: ignore[no-any-return]
-    (origin,) = pack_origins([0], message.partition(), message.offset(), message.timestamp()[1])
-    return origin + f"Another program wrote this message to {message.topic()}.".encode()

@@ -13,16 +13,13 @@ from siruos.reading.values import id_key
 from siruos_schemas.topics import TIME_FIELD_HEADER
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.decoding import Decoder
+from siruos_worker.kafka.origins import COPY, LABEL_TOPIC, REFUSED, merged_keys, refusal_header
 from siruos_worker.kafka.outputs import Parcel
 from siruos_worker.kafka.records import (
-    COPY,
     EXCERPT_BYTES,
     MAX_KEY_BYTES,
     MAX_MESSAGE_BYTES,
-    ORIGIN_HEADER,
     Records,
-    encode_refusal,
-    pack_origins,
     time_field_header,
 )
 
@@ -48,32 +45,36 @@ class Router:
         records = Records.direct(messages)
         records.from_label_topic = from_label_topic.tolist()
         is_label = from_label_topic.copy()
-        hashes = self._hashes(records, is_label)
-        sources, targets = np.arange(len(messages)), hashes % self._models
-        flags = from_label_topic.astype(np.uint8)
-        if self._by_key and self._models > 1 and is_label.any():
+        targets = self._hashes(records, is_label) % self._models
+        flags, values, keys = from_label_topic * np.uint8(LABEL_TOPIC), records.values, records.keys
+        headers: dict[int, list[tuple[str, bytes]]] = {}
+        for index, refusal in records.refusals.items():
+            flags[index] |= REFUSED
+            headers[index] = [refusal_header(refusal)]
+            values[index] = values[index] and values[index][:EXCERPT_BYTES]
+            keys[index] = keys[index] and keys[index][:MAX_KEY_BYTES]
+        if self._unmet:
+            events = np.flatnonzero(~from_label_topic)
+            for at in np.sort(events[np.unique(targets[events], return_index=True)[1]]).tolist():
+                if targets[at] in self._unmet:
+                    self._unmet.remove(targets[at])
+                    headers[at] = headers.get(at, []) + self._introduction(messages[at])
+        places = [
+            np.array(one) for one in (records.partitions, records.offsets, records.timestamps)
+        ]
+        marked, sources = merged_keys(keys, flags, *places), np.arange(len(messages))
+        if self._by_key and self._models > 1 and len(labels := np.flatnonzero(is_label)):
+            theirs = (one[labels] for one in (flags | COPY, *places))
+            marked += merged_keys(_take(keys, labels), *theirs)
             counts = np.where(is_label, self._models, 1)
             sources = sources.repeat(counts)
             turns = np.arange(len(sources)) - (counts.cumsum() - counts)[sources]
             targets = (targets[sources] + turns) % self._models
-            flags = flags[sources] | COPY * (turns > 0)
-        places = records.partitions, records.offsets, records.timestamps
-        origins = pack_origins(flags, *(np.array(column)[sources] for column in places))
-        values, keys = records.values, records.keys
-        for index, refusal in records.refusals.items():
-            origins[sources.searchsorted(index)] += encode_refusal(refusal)
-            values[index] = values[index] and values[index][:EXCERPT_BYTES]
-            keys[index] = keys[index] and keys[index][:MAX_KEY_BYTES]
-        if len(sources) > len(messages):
-            values, keys = (list(map(one.__getitem__, sources.tolist())) for one in (values, keys))
-        headers = [[(ORIGIN_HEADER, origin)] for origin in origins]
-        if self._unmet:
-            events = np.flatnonzero(flags == 0)
-            for at in np.sort(events[np.unique(targets[events], return_index=True)[1]]):
-                if targets[at] in self._unmet:
-                    self._unmet.remove(targets[at])
-                    headers[at] += self._introduction(messages[sources[at]])
-        return Parcel(self._config.topics.merged, values, keys, targets.tolist(), headers)
+            copies = len(messages) + is_label.cumsum() - 1
+            marked = _take(marked, np.where(turns, copies[sources], sources))
+            values = _take(values, sources)
+        notes = list(map(headers.get, sources.tolist())) if headers else None
+        return Parcel(self._config.topics.merged, values, marked, targets.tolist(), notes)
 
     def _introduction(self, event: Any) -> list[tuple[str, bytes]]:
         """What a replay says of its time field, which each model needs with its first event."""
@@ -90,9 +91,10 @@ class Router:
         )
         if fitting and self._models == 1:
             return np.zeros(len(keys), np.int64)
-        keyed = np.fromiter(map(bool, keys), np.bool_, len(keys))
-        hashes = np.array(records.offsets)
-        hashes[keyed] = list(map(zlib.crc32, filter(None, keys)))
+        keyed, hashes = np.ones(len(keys), np.bool_), np.zeros(len(keys), np.int64)
+        if not all(keys):
+            keyed, hashes = np.fromiter(map(bool, keys), np.bool_), np.array(records.offsets)
+        hashes[keyed] = np.fromiter(map(zlib.crc32, filter(None, keys)), np.int64)
         keyed &= self._by_key
         one_topic = config.label_topic == config.topic
         if fitting and self._by_key and not one_topic and (keyed | is_label).all():
@@ -116,3 +118,8 @@ class Router:
             if one_topic and not has_features(outline, special):
                 is_label[index] = pluck(outline, options.label_field) is not None
         return hashes
+
+
+def _take(items: list[Any], indices: NDArray[np.intp]) -> list[Any]:
+    taken: list[Any] = np.fromiter(items, object, len(items))[indices].tolist()
+    return taken
