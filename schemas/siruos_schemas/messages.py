@@ -12,7 +12,11 @@ Label = bool | int | float | str
 
 
 class Explanation(Struct, gc=False):
-    """One reason for a prediction. The value is null if it is missing, id-like or free text."""
+    """One reason for a prediction. The value is null if it is missing, id-like or free text.
+
+    `direction` says whether the value is above or below the field's mean. `share` is the field's
+    part of the credit, and `text` says it all in a sentence.
+    """
 
     field: str
     value: Label | None
@@ -22,7 +26,17 @@ class Explanation(Struct, gc=False):
 
 
 class Prediction(Struct, omit_defaults=True, gc=False):
-    """What one learner said of one event before it knew the label. It has the event's key."""
+    """What one learner said of one event before it knew the label. It has the event's key.
+
+    id: the event's id as it arrived, or null.
+    partition, offset: where the event is in the input topic.
+    prediction: a label, in the JSON type that it first came in. Null before the first label.
+    probabilities: one for each class so far. The key of a number or boolean is its JSON text.
+    reasons: the fields that drove an alert, strongest first, if the learner gives them.
+    explanations: the same in full.
+    champion: true if the learner is the application's champion, and else left out.
+    version: the number of the last change that the model had applied. Left out if 0.
+    """
 
     id: Label | None
     partition: int
@@ -45,7 +59,10 @@ class Histogram(TypedDict):
 
 
 class Counts(TypedDict):
-    """Counts that can be added up over windows and partitions, after aligning their classes."""
+    """Counts that can be added up over windows and partitions, after aligning their classes.
+
+    `confusion` is truth by prediction, and `unpredicted` counts null predictions by truth.
+    """
 
     classes: list[Label]
     confusion: list[list[int]]
@@ -76,7 +93,7 @@ class Top(TypedDict):
 
 
 class Scores(TypedDict):
-    """The scores of one window. An undefined score is null."""
+    """The scores of one window, as fractions. An undefined score is null."""
 
     rows: int
     accuracy: float | None
@@ -99,6 +116,12 @@ class Metrics(Struct, kw_only=True):
     """How one learner did on one window of a model's events. Every run gives the same.
 
     A provisional window, some of whose labels are not due yet, comes again under its number.
+
+    partition, window: the model's number, and the window's, from 0.
+    baseline: the counts of `tally`, for predicting the previous label.
+    drifts: ensemble members replaced for drift during the window.
+    importances: each field's share of the model's decisions, for the largest 100, or null.
+    pending: the events whose labels are still due.
     """
 
     partition: int
@@ -114,7 +137,11 @@ class Metrics(Struct, kw_only=True):
 
 
 class Alerts(Struct, kw_only=True):
-    """What one learner said in a window. An alert is any prediction but its usual one."""
+    """What one learner said in a window. An alert is any prediction but its usual one.
+
+    A score is the probability of not being `usual_class`. `scores` is their histogram, cut at the
+    message's `score_edges`. `unpredicted` counts null predictions.
+    """
 
     usual_class: Label | None
     alerts: int
@@ -145,7 +172,23 @@ class Traffic(Struct, kw_only=True):
 
 
 class Status(Struct, kw_only=True):
-    """How a partition is getting on. Its counts run from the application's first start."""
+    """How a partition is getting on. Its counts run from the application's first start.
+
+    partition: the model's number.
+    worker, timestamp: HOST:PID, and seconds since 1970.
+    state: `restoring` while it replays, and `stalled` if it has had lag, or no leader, and no
+        progress for --stall-after.
+    offset, lag: how far the partition is published, and the offsets beyond that. With a merge,
+        model 0's lag includes all that is not merged yet.
+    events_per_second: since the last status.
+    latency_seconds: since then, the longest time from a batch's first record timestamp to its
+        commit, or null.
+    model_bytes: by learner.
+    waiting, joined and the like: what became of late labels and their events (docs/labels.md).
+    hints: which option is probably wrong, if any seems to be.
+    labels_stopped, lacking_fields, alarms: what fails the worker's /modelz.
+    traffic: the last traffic message.
+    """
 
     partition: int
     worker: str
@@ -177,7 +220,11 @@ class Status(Struct, kw_only=True):
 
 
 class DeadLetter(Struct, kw_only=True):
-    """A message that could not be used: where it is, why, and how its value starts."""
+    """A message that could not be used: where it is, why, and how its value starts.
+
+    `value` is the first 16 KiB as text, with \\xNN for bytes that are not UTF-8, or null for an
+    empty value. The whole message is still at `topic`, `partition` and `offset`.
+    """
 
     topic: str
     partition: int
