@@ -1,4 +1,4 @@
-"""AdaptiveSIRUOS: stacking for rare classes that drift. docs/adaptive.md gives the reasons.
+"""AdaptiveSIRUOS: stacking for rare classes that drift. docs/learners.md gives the reasons.
 
 The members are the steady trees, then the young trees, then one Naive Bayes. Boosted trees join
 what their stack says.

@@ -72,7 +72,7 @@ def raise_if_lasting(error: KafkaError, action: str) -> None:
     if error.code() in DENIED:
         raise SiruosError(
             f"Kafka does not allow this user to {action} ({describe(error)}). "
-            "Grant the ACLs listed in docs/operations.md."
+            "Grant the ACLs listed in docs/kafka.md."
         )
     if error.code() in _LASTING:
         raise SiruosError(f"Cannot {action}. Kafka answered {describe(error)}")
