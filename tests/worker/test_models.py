@@ -32,10 +32,9 @@ def test_events_go_by_key_and_labels_find_them_across_a_resize(kafka, topic, lab
     assert worker.processed == 902
     assert len(kafka.read(f"{topic}.dead-letters")) == 2
     merged = list(kafka.messages(f"{topic}.merged"))
-    records = Records.merged(merged)
-    keyed = [(m.partition(), key) for m, key in zip(merged, records.keys, strict=True) if key]
+    keyed = [(m.partition(), key) for m in merged for key in Records.merged([m]).keys if key]
     assert len(keyed) == 600 and all(model == model_for(key, 2) for model, key in keyed)
-    assert any(records.shared)
+    assert any(Records.merged(merged).shared)
 
     with pytest.raises(SiruosError, match=f"snapshots resize --name {topic} --models 4"):
         kafka.work(topic, models=4, **options)
@@ -64,7 +63,7 @@ def test_an_application_that_routed_by_id_keeps_doing_so(kafka, topic, labels, m
         kafka.work(topic, label_topic=labels)
     kafka.fill(labels, [label for _, label in pairs])
     assert total(kafka.work(topic, label_topic=labels), "joined") == 200
-    assert len(list(kafka.messages(f"{topic}.merged"))) == 400
+    assert len(Records.merged(list(kafka.messages(f"{topic}.merged"))).values) == 400
 
 
 def test_each_model_hears_which_field_has_the_time(kafka, topic):

@@ -241,7 +241,8 @@ def test_slices_keep_to_their_bytes_and_lose_nothing():
     assert not list(slices([], 6))
 
 
-def test_a_message_that_a_model_fails_on_becomes_a_dead_letter(kafka, topic, monkeypatch):
+@pytest.mark.parametrize("models", [None, 1])
+def test_a_message_that_a_model_fails_on_becomes_a_dead_letter(kafka, topic, monkeypatch, models):
     process, fatal = Pipeline.process, {1120, 1121}
 
     def fragile(pipeline, messages, **options):
@@ -253,7 +254,7 @@ def test_a_message_that_a_model_fails_on_becomes_a_dead_letter(kafka, topic, mon
     monkeypatch.setattr(Pipeline, "process", fragile)
     kafka.create(topic)
     kafka.fill(topic, events(1000, 1300))
-    assert kafka.work(topic).statuses()[0].events == 298
+    assert kafka.work(topic, models=models).statuses()[0].events == 298
     assert [letter["offset"] for letter in kafka.read(f"{topic}.dead-letters")] == [120, 121]
     ids = [said["id"] for said in kafka.read(f"{topic}.predictions")]
     assert ids == [number for number in range(1000, 1300) if number not in fatal]
@@ -261,4 +262,4 @@ def test_a_message_that_a_model_fails_on_becomes_a_dead_letter(kafka, topic, mon
     fatal.update(range(1300, 1400))
     kafka.fill(topic, events(1300, 1400))
     with pytest.raises(IndexError):
-        kafka.work(topic)
+        kafka.work(topic, models=models)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest.mock import patch
 
@@ -119,5 +120,7 @@ def _digests(kafka: "Kafka", topic: str, fields: tuple[str, ...]) -> Iterator[tu
 
 def _shared(kafka: "Kafka", name: str) -> Iterator[tuple[int, int]]:
     for message in kafka.messages(f"{name}.merged"):
-        if b"siruos.shared" in (message.value() or b"") and Records.merged([message]).shared:
-            yield hash((message.partition(), message.value())), 0
+        if b"siruos.shared" in (message.value() or b""):
+            records = Records.merged([message])
+            for row in compress(records.values, records.shared or ()):
+                yield hash((message.partition(), row)), 0

@@ -36,7 +36,7 @@ class Assignment:
     ) -> None:
         self._config, self._broker, self._decoder = config, broker, decoder
         self._catalogue, self._writer = broker.catalogue, writer
-        self.feed = Feed(config.cluster, config.topics.group)
+        self.feed = Feed(config.cluster, config.topics.group, bundled=config.merged)
         self._checkpoints = broker.checkpoints(self.feed.consumer)
         self._recovery = Recovery(
             config, broker.catalogue, self._checkpoints, broker.store, models, decoder

@@ -58,7 +58,7 @@ class Loop:
         self._changes = None
         if config.topics.changes in self.assignment.topics:
             self._changes = ChangeFeed(broker.catalogue, config.topics.changes)
-        self._quarantine = Quarantine()
+        self._quarantine = Quarantine(config.merged)
         self._stranded = Stranded(broker.catalogue)
         self._transactions.connect()
         self._threads = ThreadPoolExecutor(config.threads, "siruos-partitions")
@@ -175,8 +175,8 @@ class Loop:
 
     def _learn(self, runs: list[Fetched]) -> None:
         self._pace.begin_batch()
-        count = sum(len(run.messages) for run in runs)
-        spread = self._config.threads > 1 and len(runs) > 1 and count == self._pace.batch
+        count = sum(self.assignment.feed.count(run.messages) for run in runs)
+        spread = self._config.threads > 1 and len(runs) > 1 and count >= self._pace.batch
         sound = list((self._threads.map if spread else map)(self._process, runs))
         self.assignment.close([run.place for run, ok in zip(runs, sound, strict=True) if not ok])
         if count:

@@ -37,7 +37,7 @@ class Pace:
         """A slow learner gets smaller batches, so that the loop still comes round often."""
         if count >= BUSY_BATCH:
             self._period = BUSY_COMMIT_SECONDS
-        full = count == self.batch
+        full = count >= self.batch
         self._backlog = full and time.time() - oldest_timestamp / 1000 > 1
         per_cpu_second = count / (time.process_time() - self._cpu + 1e-6)
         per_second = count / (time.monotonic() - self._read + 1e-6)

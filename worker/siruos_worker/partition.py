@@ -3,7 +3,7 @@
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from siruos.pipeline.output import Output
 from siruos.reading.alike import Alike
 from siruos_schemas.messages import Metrics, Traffic
 from siruos_worker.config import WorkerConfig
+from siruos_worker.kafka.bundles import count_bundled
 from siruos_worker.kafka.decoding import Decoder
 from siruos_worker.kafka.outputs import Outputs, Parcel, Reigns, pick
 from siruos_worker.kafka.records import Records, first_event, slices, time_field_header
@@ -86,8 +87,8 @@ class Partition:
         """The CPU time that the messages since the newest snapshot took."""
         self.snapshot_seconds = 0.0
 
-        self.shunned: Mapping[int, RefusalError] = {}
-        """The messages to refuse unread, by their offset."""
+        self.shunned: RefusalError | None = None
+        """Why the next message, which comes alone, is to be refused unread."""
         self.dead_letters = 0
         self.refusal: RefusalError | None = None
         """Why the last dead letter was one."""
@@ -163,10 +164,8 @@ class Partition:
 
     def _learn(self, messages: list[Any]) -> _Learned:
         records = (Records.merged if self._config.merged else Records.direct)(messages)
-        for index, message in enumerate(messages if self.shunned else ()):
-            if refusal := self.shunned.get(message.offset()):
-                # A replay would not know to refuse it.
-                records.refusals[index], self.anchored = refusal, False
+        if self.shunned:  # A replay would not know to refuse it.
+            records.refusals[0], self.anchored = self.shunned, False
         objects = self._decoder.decode(records, self.pipeline.intake.numeric_paths())
         self._alike = isinstance(objects, Alike)
         usable, sides = records.usable(), records.from_label_topic
@@ -236,6 +235,7 @@ class Partition:
     def _cut(self, messages: list[Any]) -> Iterator[list[Any]]:
         """Parts whose dictionaries stay in the CPU's cache. Objects of one shape need none."""
         sample = messages[:: len(messages) // 16 + 1]
-        efficient = EFFICIENT_BATCH * sum(map(len, sample)) // max(len(sample), 1)
+        held = count_bundled(sample) if self._config.merged else len(sample)
+        efficient = EFFICIENT_BATCH * sum(map(len, sample)) // max(held, 1)
         size = MAX_SLICE_BYTES if self._alike else max(efficient, SLICE_BYTES)
         return slices(messages, min(size, MAX_SLICE_BYTES))

@@ -1,5 +1,6 @@
 """Read partitions in order, from offsets that the worker keeps for itself."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -11,6 +12,7 @@ from confluent_kafka import TopicPartition as Position
 
 from siruos.errors import SiruosError
 from siruos_schemas.clients import Cluster, Settings
+from siruos_worker.kafka.bundles import count_bundled
 from siruos_worker.kafka.catalogue import Place
 from siruos_worker.kafka.errors import describe, raise_if_lasting
 
@@ -66,8 +68,14 @@ class Feed:
     jump forwards trusted, until it comes again after a seek to where it began.
     """
 
-    def __init__(self, cluster: Cluster, group: str, settings: Settings | None = None) -> None:
-        """`settings` replace those that suit a model's input."""
+    def __init__(
+        self, cluster: Cluster, group: str, settings: Settings | None = None, bundled: bool = False
+    ) -> None:
+        """`settings` replace those that suit a model's input. The merged topic is `bundled`."""
+        self.count: Callable[[list[Any]], int] = count_bundled if bundled else len
+        """How many of the user's messages some that it gave out stand for."""
+        self._density = 1.0
+        """That count for each of the latest."""
         settings = settings or {}
         required = {key: settings.get(key, value) for key, value in _REQUIRED.items()}
         self.consumer = cluster.consumer({"group.id": group, **required}, {**_DEFAULTS, **settings})
@@ -126,9 +134,9 @@ class Feed:
         self._unsought.add(place)
 
     def lag(self, place: Place, offset: int) -> int:
-        """How far the partition reached past an offset at its last fetch. 1 before the first."""
+        """About how many messages lay past an offset at the last fetch. 1 before the first."""
         _, end = self.consumer.get_watermark_offsets(Position(*place), cached=True)
-        return max(end - offset, 0) if end >= 0 else 1
+        return round(max(end - offset, 0) * self._density) if end >= 0 else 1
 
     def caught_up(self, place: Place) -> bool:
         """Whether all that could be read at the last fetch has been given out."""
@@ -154,13 +162,15 @@ class Feed:
 
     def _consume(self, count: int, timeout: float) -> list[Any]:
         messages: list[Any] = []
-        size, deadline = 0, time.monotonic() + timeout
-        while len(messages) < count and size < POLL_BYTES and not self._rebalanced:
-            asked = min(count - len(messages), self._at_a_time)
+        held, size, deadline = 0, 0, time.monotonic() + timeout
+        while held < count and size < POLL_BYTES and not self._rebalanced:
+            asked = min(math.ceil((count - held) / self._density), self._at_a_time)
             taken = self.consumer.consume(asked, max(deadline - time.monotonic(), 0))
             messages += taken
             size += (more := sum(map(len, taken)))
             if taken:
+                held += self.count(taken)
+                self._density = held / len(messages)
                 self._at_a_time = min(POLL_BYTES * len(taken) // (4 * more + 1) + 1, _AT_A_TIME)
             if len(taken) < asked:
                 break

@@ -92,12 +92,10 @@ class Side:
         timestamps = self.timestamps[self._due <= time.monotonic()]
         return float(timestamps.max()) if len(timestamps) else -math.inf
 
-    def remove(self, count: int) -> int:
-        """Gives the bytes that this frees."""
-        self.bytes -= (size := _size(self.messages[:count]))
+    def remove(self, count: int) -> None:
+        self.bytes -= _size(self.messages[:count])
         del self.messages[:count]
         self.timestamps, self._due = self.timestamps[count:], self._due[count:]
-        return size
 
 
 def _size(messages: list[Any]) -> int:
@@ -128,7 +126,7 @@ class Merge:
         self._of_labels = np.array([place.topic != config.topic for place in starts])
         self.sides = {place: Side(*pair) for place, pair in starts.items()}
         self.outbox: list[Parcel] = []
-        self._outbox_bytes = 0
+        self._outbox_bytes = self._unsent = 0
         self.feed = Feed(config.cluster, config.topics.group)
         self.feed.assign(list(starts))
         for place, side in self.sides.items():
@@ -146,7 +144,7 @@ class Merge:
 
     def confirm(self, checkpoints: list[Checkpoint]) -> None:
         """The outbox has been committed with these checkpoints."""
-        self.outbox, self._outbox_bytes = [], 0
+        self.outbox, self._outbox_bytes, self._unsent = [], 0, 0
         for checkpoint in checkpoints:
             self.sides[checkpoint.place].committed = checkpoint
 
@@ -158,8 +156,7 @@ class Merge:
 
         `unread` is how much of the merged topic a model has yet to read.
         """
-        unsent = sum(len(parcel.values) for parcel in self.outbox)
-        if self.full or (self._sharing and unread + unsent / self._sharing > LEAD):
+        if self.full or (self._sharing and unread + self._unsent / self._sharing > LEAD):
             return 0
         runs = self.feed.poll(STEP, 0)
         for run in runs:
@@ -174,9 +171,13 @@ class Merge:
             if len(order):
                 queues = [iter(side.messages) for side in sides]
                 merged = list(map(next, map(queues.__getitem__, order.tolist())))
-                self.outbox += list(self._route(merged, self._of_labels[order]))
+                self.outbox += (parcels := list(self._route(merged, self._of_labels[order])))
+                self._unsent += len(merged)
+                self._outbox_bytes += sum(
+                    len(one or b"") for each in parcels for one in each.values
+                )
                 for side, count in zip(sides, np.bincount(order).tolist(), strict=False):
-                    self._outbox_bytes += side.remove(count)
+                    side.remove(count)
         finally:
             self._hold_back()
         return max(len(order), sum(len(run.messages) for run in runs))
@@ -184,7 +185,7 @@ class Merge:
     def _route(self, messages: list[Any], of_labels: NDArray[np.bool_]) -> Iterator[Parcel]:
         start = 0
         for part in slices(messages, SLICE_BYTES):
-            yield self._router.route(part, of_labels[start : start + len(part)])
+            yield from self._router.route(part, of_labels[start : start + len(part)])
             start += len(part)
 
     def _position(self, place: Place) -> int:

@@ -14,8 +14,8 @@ from siruos.pipeline.output import Scored
 from siruos.pipeline.windows import Window
 from siruos_schemas.messages import DeadLetter, Explanation, Label, Metrics, Prediction, Traffic
 from siruos_worker.config import WorkerConfig
+from siruos_worker.kafka.bundles import COPY, SHARED, Contents, origins_of, pack
 from siruos_worker.kafka.catalogue import TopicInfo
-from siruos_worker.kafka.origins import COPY, SHARED, merged_keys
 from siruos_worker.kafka.records import (
     EXCERPT_BYTES,
     MAX_KEY_BYTES,
@@ -141,10 +141,12 @@ class Outputs:
     def shared(self, rows: list[bytes], sender: int, timestamp: int) -> Parcel:
         """One model's rare rows, for each of the others."""
         others = [n for n in range(self._existing[self._topics.merged].partitions) if n != sender]
-        values = [row for row in rows if len(row) <= MAX_MESSAGE_BYTES for _ in others]
-        keys = merged_keys([None], SHARED | COPY, sender, 0, timestamp) * len(values)
-        targets = others * (len(values) // max(len(others), 1))
-        return Parcel(self._topics.merged, values, keys, targets)
+        fitting: list[Any] = [row for row in rows if len(row) <= MAX_MESSAGE_BYTES]
+        origins = origins_of(len(fitting), SHARED | COPY, sender, 0, timestamp)
+        contents = Contents(origins, [None] * len(fitting), fitting, {})
+        bundles = list(pack(contents, max(map(len, fitting), default=0)))
+        keys, values = ([bundle[at] for bundle in bundles for _ in others] for at in (0, 1))
+        return Parcel(self._topics.merged, values, keys, others * len(bundles))
 
     def dead_letters(self, records: Records) -> Parcel:
         values, keys = [], []

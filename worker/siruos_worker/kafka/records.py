@@ -13,7 +13,7 @@ from confluent_kafka import Message
 from siruos.errors import RefusalError
 from siruos.options import MAX_NAME_LENGTH
 from siruos_schemas.topics import TIME_FIELD_HEADER
-from siruos_worker.kafka.origins import COPY, LABEL_TOPIC, SHARED, read_origins
+from siruos_worker.kafka.bundles import COPY, LABEL_TOPIC, SHARED, unpack
 
 MAX_MESSAGE_BYTES = 900_000
 """Leaves room under Kafka's default of 1 MiB for what the worker adds to a message."""
@@ -55,16 +55,16 @@ class Records:
     @classmethod
     def merged(cls, messages: list[Any]) -> Self:
         """From messages of the merged topic."""
-        table, keys, refusals = read_origins(messages)
+        table, keys, values, refusals = unpack(messages)
         flags = table["flags"]
         return cls(
-            list(map(Message.value, messages)),
+            values,
             keys,
             table["partition"].tolist(),
             table["offset"].tolist(),
             table["timestamp"].tolist(),
             (flags & LABEL_TOPIC > 0).tolist(),
-            refusals,
+            dict(refusals),
             shared=(flags & SHARED > 0).tolist() if (flags & SHARED).any() else None,
             copies=set(np.flatnonzero(flags & COPY).tolist()),
         )
@@ -99,9 +99,11 @@ def timestamps_of(messages: list[Any]) -> list[int]:
 
 
 def first_event(messages: list[Any], merged: bool) -> int | None:
-    """The index of the first message that is from the event topic and meant for this model."""
-    flags = read_origins(messages).table["flags"] if merged else np.zeros(len(messages), int)
-    return next(iter(np.flatnonzero(flags & (LABEL_TOPIC | COPY) == 0).tolist()), None)
+    """The index of the first message that is, or holds, one of the event topic for this model."""
+    for index, message in enumerate(messages):
+        if not merged or not (unpack([message]).origins["flags"] & (LABEL_TOPIC | COPY)).all():
+            return index
+    return None
 
 
 def time_field_header(message: Any) -> bytes | None:

@@ -62,7 +62,7 @@ class Replica:
         }
         self._configure()
         self._control = Place(self._config.topics.checkpoints, 0)
-        self._feed = Feed(cluster, self._config.topics.group)
+        self._feed = Feed(cluster, self._config.topics.group, bundled=self._config.merged)
         self._checkpoints: dict[int, Checkpoint] = {}
         self._outdated: set[int] = set()
         self._copies: dict[int, _Copy] = {}
@@ -189,13 +189,14 @@ class Replica:
         """False if some of it has to wait for a schema."""
         partition, model = self._copies[run.place.partition]
         messages = run.messages
-        turn = _POLL_MESSAGES if self.behind > 0.5 else max(_TURN, len(messages) // _TURNS)
+        shortest = _TURN * len(messages) // max(self._feed.count(messages), 1)
+        turn = _POLL_MESSAGES if self.behind > 0.5 else max(shortest, len(messages) // _TURNS, 1)
         try:
             for start in range(0, len(messages), turn):
                 part = messages[start : start + turn]
                 for learner in model.pipeline.learners.values():
                     if isinstance(learner, BoostingLearner):
-                        learner.await_trees(len(part) + _SPARE_ROWS)
+                        learner.await_trees(self._feed.count(part) + _SPARE_ROWS)
                 with model.lock:
                     partition.process(part, part[-1].offset() + 1)
                     model.champion = partition.history.champion or model.champion
