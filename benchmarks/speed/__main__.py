@@ -63,4 +63,5 @@ def main() -> None:
         print_row(*figure.cells())
 
 
-main()
+if __name__ == "__main__":
+    main()

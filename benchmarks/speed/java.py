@@ -1,16 +1,16 @@
-"""Our learners' speed and memory beside MOA's.
-
-On a processor with AVX-512, NUMBA_CPU_NAME=znver3 NUMBA_CPU_FEATURES= times the AVX2 path.
-"""
+"""Our learners' speed and memory beside MOA's."""
 
 import gzip
+import multiprocessing
+import os
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from unittest.mock import patch
 
 from benchmarks.scoring import print_row, reference_streams, run
 from benchmarks.speed import moa
@@ -20,6 +20,8 @@ from siruos_producers import open_source
 
 DERIVED = {"siruos": 0.52, "arfre": 1.11, "csarf": 2.37, "kue": 0.59, "rose": 0.19}
 """For learners that MOA lacks, their time as a share of its Leveraging Bagging's."""
+_MANY = "58 classes"
+_AVX2 = {"NUMBA_CPU_NAME": "znver3", "NUMBA_CPU_FEATURES": ""}
 
 
 def _as_arff(spec: str, limit: int | None = None) -> str:
@@ -43,7 +45,7 @@ def _unseen() -> dict[str, str]:
         "small": _as_arff("shuttle", 3000),
         "long": _as_arff("agrawal:minority=0.01,function=7", 200_000),
         "500 fields": _as_arff(clusters(fields=500, classes=2, rows=3000)),
-        "58 classes": _as_arff(clusters(fields=6, classes=58, rows=10_000)),
+        _MANY: _as_arff(clusters(fields=6, classes=58, rows=10_000)),
     }
 
 
@@ -61,27 +63,43 @@ def _ours(learner: str, path: Path):
     return run(f"{learner}:memory_mb=4096,{published}", str(path), 1)
 
 
+@contextmanager
+def _process(variables: dict[str, str]) -> Iterator[ProcessPoolExecutor]:
+    """numba chooses its instructions when a process starts."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with patch.dict(os.environ, variables):
+            process.submit(int).result()
+        yield process
+
+
 def speed() -> Iterator[Figure]:
-    """Our microseconds a row, and in brackets how many times as fast as Java that is."""
+    """Our microseconds a row with AVX2, and in brackets how many times as fast as Java that is."""
     for title, texts in ("reference", _reference()), ("unseen", _unseen()):
-        means = {}
-        print_row("Learner", *texts, "Times as fast")
-        with _files(texts) as paths:
+        ratios: dict[str, dict[str, float]] = {}
+        print_row("Learner", *texts, "Times as fast", "With all of the CPU's instructions")
+        with _files(texts) as paths, _process(_AVX2) as avx2, _process({}) as native:
             for learner in *DERIVED, *moa.LEARNERS:
-                cells, ratios = [], []
-                for path in paths.values():
+                cells, natives, ratios[learner] = [], [], {}
+                for name, path in paths.items():
                     peer = moa.microseconds("levbag" if learner in DERIVED else learner, path)
-                    ours = _ours(learner, path).microseconds
-                    ratios.append(peer * DERIVED.get(learner, 1) / ours)
-                    cells.append(f"{ours:.1f} ({ratios[-1]:.0f})")
-                means[learner] = geometric_mean(ratios)
-                print_row(f"`{learner}`", *cells, f"{means[learner]:.0f}")
-        streams = f"{title} streams"
-        yield Figure(f"`siruos` against Java, {streams}", means.pop("siruos"), "times", least=35)
-        overall = geometric_mean(means.values())
-        yield Figure(f"The competitors against Java, {streams}", overall, "times", least=20)
-        slowest = min(means, key=means.get)
-        yield Figure(f"The slowest of them, `{slowest}`", means[slowest], "times", least=20)
+                    peer *= DERIVED.get(learner, 1)
+                    ours = avx2.submit(_ours, learner, path).result().microseconds
+                    ratios[learner][name] = peer / ours
+                    natives.append(peer / native.submit(_ours, learner, path).result().microseconds)
+                    cells.append(f"{ours:.1f} ({peer / ours:.0f})")
+                means = (geometric_mean(each) for each in (ratios[learner].values(), natives))
+                print_row(f"`{learner}`", *cells, *(f"{mean:.0f}" for mean in means))
+        yield from _figures(f"{title} streams, AVX2", ratios)
+
+
+def _figures(streams: str, ratios: dict[str, dict[str, float]]) -> Iterator[Figure]:
+    means = {learner: geometric_mean(found.values()) for learner, found in ratios.items()}
+    yield Figure(f"`siruos` against Java, {streams}", means.pop("siruos"), "times", least=35)
+    slowest = min(means, key=means.get)
+    yield Figure(f"The slowest competitor, `{slowest}`", means[slowest], "times", least=20)
+    if many := {name: found[_MANY] for name, found in ratios.items() if _MANY in found}:
+        slowest = min(many, key=many.get)
+        yield Figure(f"The slowest on {_MANY}, `{slowest}`", many[slowest], "times", least=15)
 
 
 def memory() -> Iterator[Figure]:
