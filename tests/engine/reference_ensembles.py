@@ -136,7 +136,7 @@ class Rose(Ensemble):
 
     def __init__(self, layout, trees, seed):
         super().__init__(layout, trees, seed)
-        self.sizes = np.zeros(layout.classes)
+        self.sizes = np.full(layout.classes, 0.5)
         self.records = [deque(maxlen=200) for _ in range(2 * trees)]
 
     def learn(self, row, label, votes, leaves):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from siruos.engine.arrays import fill_corner, zeros
-from siruos.engine.compiler import Array, inline, unsigned
+from siruos.engine.compiler import Array, inline, routine, short_loops, unsigned
 from siruos.engine.contract import Layout, State
 from siruos.engine.functions import log_of, times
 from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, deviation, halve, has_weight, observe
+from siruos.engine.handles import Handle, unpin
 from siruos.engine.lanes import (
     LANES,
     Lanes,
@@ -26,7 +27,7 @@ from siruos.engine.lanes import (
     where,
 )
 from siruos.engine.stream import Stream, cell_count, moved_cells
-from siruos.engine.votes import Votes, count_votes
+from siruos.engine.votes import count_votes
 
 _FACTORS = 4
 """So many weights can be multiplied without overflow. It divides LANES."""
@@ -74,9 +75,11 @@ def _odds(bank: Bank, stream: Stream, label: int, start: int, first: int) -> Lan
     return among / count
 
 
-@inline
-def score_bank(bank: Bank, stream: Stream, votes: Votes, start: int, stop: int) -> None:
+@routine
+def score_bank(models: Handle, start: int, stop: int) -> None:
     """Score a range of classes anew in every model, and count the votes."""
+    short_loops()
+    bank, stream, votes = unpin(models)
     head, width = stream.head[0], bank.priors.shape[1]
     for label in range(start, stop):
         for group in range(width // LANES):
@@ -97,9 +100,11 @@ def score_bank(bank: Bank, stream: Stream, votes: Votes, start: int, stop: int) 
     count_votes(votes, 0, width)
 
 
-@inline
-def learn_bank(bank: Bank, stream: Stream, weights: Array, label: int) -> None:
+@routine
+def learn_bank(models: Handle, weights: Array, label: int) -> None:
     """Teach the row to every model, each with its weight."""
+    short_loops()
+    bank, stream, _ = unpin(models)
     head = stream.head[0]
     for group in range(bank.priors.shape[1] // LANES):
         first = group * LANES

@@ -41,6 +41,22 @@ def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(typer))
 
 
+@instruction
+def short_loops(typing: Any) -> Any:
+    """Say that the loops of this routine turn only a few times, and are to stay as they are.
+
+    LLVM would unroll them and copy the routine into its callers, where they run out of registers.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        attributes = builder.function.attributes
+        attributes.add("optsize")
+        if "alwaysinline" not in attributes:
+            attributes.add("noinline")
+
+    return numba.void(), emit
+
+
 def inline(function: _Function) -> _Function:
     """Compile a small step into each kernel that calls it."""
     compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
@@ -49,7 +65,8 @@ def inline(function: _Function) -> _Function:
 
 def routine(function: _Function) -> _Function:
     """Compile a larger step that only kernels call. Hand it tuples as handles."""
-    return _cached(function, no_cpython_wrapper=True)
+    # Unless told, numba makes a function inline if its first caller is.
+    return _cached(function, no_cpython_wrapper=True, forceinline=False)
 
 
 def kernel(function: _Function) -> _Function:

@@ -36,13 +36,11 @@ def observe(gaussians: Record, value: Lanes, weight: Lanes) -> None:
 
 
 @inline
-def widen_range(gaussians: Record, value: Lanes, present: Lanes) -> None:
-    """Track the least and greatest value. Call it before `observe`."""
-    begun = has_weight(gaussians)
-    low, high = load(gaussians.low, 0), load(gaussians.high, 0)
-    near = single(value)
-    store(gaussians.low, 0, where(present, where(begun, minimum(near, low), near), low))
-    store(gaussians.high, 0, where(present, where(begun, maximum(near, high), near), high))
+def widen_range(gaussians: Record, value: Lanes) -> None:
+    """Track the least and greatest of float32 values, but for NaN. Call it before `observe`."""
+    begun, first = has_weight(gaussians), where(value == value, value, 0.0)
+    store(gaussians.low, 0, minimum(value, where(begun, load(gaussians.low, 0), first)))
+    store(gaussians.high, 0, maximum(value, where(begun, load(gaussians.high, 0), first)))
 
 
 @inline

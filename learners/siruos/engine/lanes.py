@@ -245,14 +245,6 @@ def to_bits(typing: Any, mask: Any) -> Any:
     )
 
 
-@instruction
-def to_mask(typing: Any, bits: Any) -> Any:
-    """The inverse of `to_bits`, from an integer's lowest byte."""
-    return _MASK(types.uint8), lambda context, builder, _, values: builder.bitcast(
-        values[0], context.get_value_type(_MASK)
-    )
-
-
 def _integers(value: int) -> Any:
     return ir.Constant(ir.VectorType(_INT, LANES), [value] * LANES)
 

@@ -11,8 +11,9 @@ from siruos.engine.contract import State
 from siruos.engine.ensemble import Ensemble
 from siruos.engine.forest import is_short, next_seed
 from siruos.engine.handles import pin
+from siruos.engine.lessons import learn_trees
 from siruos.engine.stream import Batch, Stream, read_row
-from siruos.engine.trees import learn_trees, score_learners
+from siruos.engine.trees import score_learners
 
 _ENTRY = np.dtype([("time", "i8"), ("label", "i4"), ("weight", "f4")])
 

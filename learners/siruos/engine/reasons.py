@@ -22,12 +22,12 @@ def credit_path(
 ) -> None:
     """Add to each input column what its splits did for a class, on the way down one tree."""
     node = forest.roots[tree]
-    below = branch_taken(forest, stream, node)
+    below = branch_taken(forest, stream, node, True, True)
     while below != node:
         before = forest.tallies[node, label].weight / forest.nodes[node].weight
         after = forest.tallies[below, label].weight / forest.nodes[below].weight
         credits[stream.columns[forest.nodes[node].slot]] += say * (after - before)
-        node, below = below, branch_taken(forest, stream, below)
+        node, below = below, branch_taken(forest, stream, below, True, True)
 
 
 @inline

@@ -15,7 +15,7 @@ from siruos.engine.functions import TINY
 from siruos.engine.gaussian import GAUSSIANS, MAX_WEIGHT, deviation, observe
 from siruos.engine.lanes import (
     LANES,
-    double,
+    Lanes,
     groups_of,
     load,
     maximum,
@@ -24,7 +24,7 @@ from siruos.engine.lanes import (
     single,
     store,
     to_bits,
-    to_mask,
+    total,
     where,
 )
 from siruos.engine.soundness import require_like, require_within
@@ -77,6 +77,10 @@ class Stream(NamedTuple):
     """Per categorical field, its first cell; then a spare cell, which missing values use."""
     values: Array
     """Per slot, the row's value, or NaN."""
+    numbers: Array
+    """Per numeric slot, the row's value, or 0."""
+    singles: Array
+    """Per slot, the row's value as a float32, or NaN."""
     sizes: Array
     """Per numeric slot, the magnitude of the row's value, even if it is an outlier."""
     codes: Array
@@ -105,6 +109,8 @@ def make_stream(layout: Layout, floor_ratio: float = 1e-6) -> Stream:
         columns=zeros("u4", numbers + categoricals),
         first_cells=np.concatenate([[0], bounds[categorical].cumsum()]).astype("u4"),
         values=zeros("f8", numbers + categoricals + 1),
+        numbers=zeros("f8", numbers),
+        singles=zeros("f4", numbers + categoricals),
         sizes=zeros("f8", numbers),
         codes=zeros("u4", numbers + categoricals + 1),
         present=zeros("u1", groups_of(numbers + categoricals)),
@@ -175,7 +181,8 @@ def read_row(stream: Stream, values: Array, row: int) -> None:
         stream.codes[first + field] = int(code) if valid else 0
         stream.cells[field] = start + int(code) if valid else stream.first_cells[-1]
     for group in range(len(stream.overall), len(stream.present)):
-        codes = load(stream.values, group * LANES)
+        codes = single(load(stream.values, group * LANES))
+        store(stream.singles, group * LANES, codes)
         stream.present[group] = to_bits(codes == codes)
 
 
@@ -189,6 +196,8 @@ def screen_numbers(stream: Stream) -> None:
         usable = size < where(gate > 0.0, gate, MAX_MAGNITUDE)
         store(stream.sizes, slot, size)
         store(stream.values, slot, where(usable, value, np.nan))
+        store(stream.numbers, slot, where(usable, value, 0.0))
+        store(stream.singles, slot, single(load(stream.values, slot)))
         stream.present[group] = to_bits(usable)
         square, variance = deviation(stream.overall[group], value, load(stream.floors, slot))
         store(stream.overall_squares, slot, square)
@@ -204,9 +213,8 @@ def note_row(stream: Stream, label: int, weight: float) -> None:
     stream.class_weights[label] += weight
     for group in range(len(stream.overall)):
         slot, overall = group * LANES, stream.overall[group]
-        present = to_mask(stream.present[group])
-        value, gate = load(stream.values, slot), load(stream.gates, slot)
-        observe(overall, where(present, value, 0.0), where(present, single(1), 0.0))
+        present, gate = has_values(stream, slot), load(stream.gates, slot)
+        observe(overall, load(stream.numbers, slot), where(present, single(1), 0.0))
         store(overall.weight, 0, minimum(load(overall.weight, 0), MAX_WEIGHT))
         # A field that has never varied gets a huge floor, and so the same score in every class.
         variance = load(overall.variance, 0)
@@ -217,7 +225,7 @@ def note_row(stream: Stream, label: int, weight: float) -> None:
         gate = where(present, maximum(size * OUTLIER_RATIO, gate), opened)
         store(stream.gates, slot, minimum(gate, MAX_MAGNITUDE))
     for field in range(0, len(stream.known), LANES):
-        codes = single(load(stream.values, len(stream.floors) + field))
+        codes = load(stream.singles, len(stream.floors) + field)
         store(stream.known, field, maximum(codes + 1.0, load(stream.known, field)))
 
 
@@ -231,9 +239,19 @@ def is_minority(stream: Stream, label: int) -> bool:
 
 
 @inline
-def number_at(stream: Stream, group: int) -> Array:
-    """A group of the row's numbers, with 0 for those that are missing."""
-    return where(to_mask(stream.present[group]), load(stream.values, group * LANES), double(0))
+def has_values(stream: Stream, slot: int) -> Lanes:
+    """A mask of the values that the row has, from this slot on."""
+    values = load(stream.singles, slot)
+    return values == values
+
+
+@inline
+def is_complete(stream: Stream) -> bool:
+    """Whether the row has every field."""
+    count = single(0)
+    for slot in range(0, len(stream.singles), LANES):
+        count += where(has_values(stream, slot), single(1), 0.0)
+    return total(count) == stream.head[0].numbers + stream.head[0].categoricals  # type: ignore[no-any-return]
 
 
 @inline

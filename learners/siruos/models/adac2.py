@@ -12,8 +12,9 @@ from siruos.engine.forest import is_short
 from siruos.engine.functions import log
 from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, load, maximum, padded, single, store
+from siruos.engine.lessons import learn_trees
 from siruos.engine.stream import is_minority, note_row
-from siruos.engine.trees import learn_trees, rescore_trees, vote_on_row
+from siruos.engine.trees import rescore_trees, vote_on_row
 from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, checked_rule
 
 _LEAST_LAMBDA, _MOST_LAMBDA = 1e-12, 500.0

@@ -37,6 +37,7 @@ from siruos.engine.forest import NAIVE_BAYES, Rule, is_short, plant
 from siruos.engine.functions import exp, log
 from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, double, load, maximum, minimum, padded, single, store, total
+from siruos.engine.lessons import learn_trees
 from siruos.engine.memory import Memory, make_memory, read_remembered, remember
 from siruos.engine.neighbours import (
     BLOCK,
@@ -48,7 +49,7 @@ from siruos.engine.neighbours import (
 from siruos.engine.reasons import credit_path, name_strongest, scale_credits, wants_reasons
 from siruos.engine.stacker import Stacker, learn_stack, make_stacker, stack
 from siruos.engine.stream import Batch, Stream, is_published, note_row, read_row
-from siruos.engine.trees import learn_trees, route_learners, score_trees
+from siruos.engine.trees import route_learners, score_trees
 from siruos.engine.votes import NEVER, Votes
 from siruos.models.base import check
 from siruos.models.deciding import DecidingLearner

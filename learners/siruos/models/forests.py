@@ -15,8 +15,9 @@ from siruos.engine.ensemble import Ensemble
 from siruos.engine.forest import is_short
 from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, first_lanes, padded, store, where
+from siruos.engine.lessons import learn_trees
 from siruos.engine.stream import Batch, decide, note_row, read_row
-from siruos.engine.trees import learn_trees, rescore_trees, score_learners, score_trees
+from siruos.engine.trees import rescore_trees, score_learners, score_trees
 from siruos.engine.vote_counts import (
     VoteCounts,
     accuracy,

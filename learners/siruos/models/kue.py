@@ -30,7 +30,7 @@ def _advance(task: Handle, start: int) -> int:
     forest, stream, _, _ = ensemble
     trees, size = pin(ensemble), len(forest.roots) - 1
     for row in range(start, len(batch.labels)):
-        vote_on_row(trees, batch, row, size, policy.says)
+        vote_on_row(trees, batch, row, size, policy.says, False)
         label = int(batch.labels[row])
         if label != NO_CLASS:
             note_row(stream, label, batch.weights[row])
@@ -46,7 +46,7 @@ def _measure(chunk: Batch, ensemble: Ensemble, counts: VoteCounts, kappas: Array
     trees, size = pin(ensemble), len(ensemble.forest.roots)
     for row in range(len(chunk.labels)):
         read_row(ensemble.stream, chunk.values, row)
-        score_trees(trees, 0, size)
+        score_trees(trees, 0, size, False)
         enter_votes(counts, ensemble.votes.chosen, int(chunk.labels[row]), 1.0)
     for first in range(0, size, LANES):
         store(kappas, first, maximum(kappa(counts, first), 0.0))

@@ -21,9 +21,10 @@ from siruos.engine.ensemble import (
 )
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short
 from siruos.engine.handles import Handle, RowKernel, pin, unpin
+from siruos.engine.lessons import learn_trees
 from siruos.engine.pools import used_bytes
 from siruos.engine.stream import Batch, decide, note_row, read_row, screen_numbers
-from siruos.engine.trees import learn_trees, rescore_trees, score_trees
+from siruos.engine.trees import rescore_trees, score_trees
 from siruos.engine.votes import Votes, make_votes, share_votes
 from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, check_choice
 
@@ -65,7 +66,7 @@ def _advance(task: Handle, start: int) -> int:
     batch, ensemble, policy, stacker = unpin(task)
     forest, stream, votes, _ = ensemble
     trees, meta = pin(ensemble), pin(stacker)
-    classes = len(stream.class_weights)
+    bank, classes = pin((policy.bank, stream, policy.bank_votes)), len(stream.class_weights)
     for row in range(start, len(batch.labels)):
         if is_short(forest) or is_short(stacker.forest):
             return row
@@ -73,7 +74,7 @@ def _advance(task: Handle, start: int) -> int:
         read_row(stream, batch.values, row)
         if policy.trees:
             score_trees(trees, 0, policy.trees)
-        score_bank(policy.bank, stream, policy.bank_votes, 0, classes)
+        score_bank(bank, 0, classes)
         _stack(ensemble, policy, meta)
         score_trees(meta, 0, 1)
         share_votes(stacker.votes, 1)
@@ -92,7 +93,7 @@ def _advance(task: Handle, start: int) -> int:
         for group in range(len(votes.weights)):
             votes.weights[group] = np.ceil(rarity * votes.weights[group]) * weight
         learn_trees(trees, 0, policy.trees, label)
-        learn_bank(policy.bank, stream, votes.weights, label)
+        learn_bank(bank, votes.weights, label)
 
         # ...and votes again, and the meta-learner learns from those votes.
         rescore_trees(trees, 0, policy.trees, label)
@@ -100,7 +101,7 @@ def _advance(task: Handle, start: int) -> int:
         for model in range(policy.models):
             wrong += policy.bank_votes.chosen[model] != label
         if wrong:
-            score_bank(policy.bank, stream, policy.bank_votes, label, label + 1)
+            score_bank(bank, label, label + 1)
         _stack(ensemble, policy, meta)
         if stacker.forest.rules[0].splits:
             score_trees(meta, 0, 1)

@@ -19,9 +19,10 @@ from siruos.engine.ensemble import plant_trees
 from siruos.engine.forest import is_short
 from siruos.engine.handles import Handle, RowKernel, pin, unpin
 from siruos.engine.lanes import LANES, maximum, padded, store
+from siruos.engine.lessons import learn_trees
 from siruos.engine.memory import Memory, make_memory, recall, remember
 from siruos.engine.stream import note_row
-from siruos.engine.trees import learn_trees, rescore_trees, score_learners, vote_on_row
+from siruos.engine.trees import rescore_trees, score_learners, vote_on_row
 from siruos.engine.vote_counts import (
     VoteCounts,
     accuracy,
@@ -34,6 +35,8 @@ from siruos.models.base import MAX_MEMBERS, CompiledLearner, check, checked_rule
 
 _WARNING, _DRIFT = 1e-4, 1e-5
 _DECAY = 0.99
+_FIRST_SIZE = 0.5
+"""As in the authors' code with two classes. From 0, a class's first row would weigh too much."""
 _CONTEST = np.dtype([("rows_left", "i8"), ("wanted", "i8")])
 
 
@@ -178,10 +181,11 @@ class ROSE(CompiledLearner):
     def _make_policy(self, old: Layout, state: State) -> _Policy:
         classes, voters = self._layout.classes, padded(2 * self.trees)
         kept, columns = max(self.window // max(classes, 2), 1), len(self._layout.categories)
+        learned = int(self._ensemble.stream.head["learned"][0])
         policy = _Policy(
             lam=float(self.lam),
             contest=zeros(_CONTEST, 1),
-            class_sizes=zeros("f8", classes),
+            class_sizes=np.full(classes, _FIRST_SIZE * _DECAY**learned),
             merits=zeros("f4", voters),
             says=zeros("f4", padded(self.trees)),
             vote_counts=make_vote_counts(voters, classes),

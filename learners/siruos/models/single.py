@@ -3,8 +3,9 @@
 from siruos.engine.contract import NO_CLASS, Layout, State
 from siruos.engine.forest import NAIVE_BAYES, Rule, is_short
 from siruos.engine.handles import Handle, RowKernel, pin, unpin
+from siruos.engine.lessons import learn_trees
 from siruos.engine.stream import decide, note_row, read_row
-from siruos.engine.trees import learn_trees, score_trees
+from siruos.engine.trees import score_trees
 from siruos.engine.votes import share_votes
 from siruos.models.base import CompiledLearner, check, checked_rule
 
