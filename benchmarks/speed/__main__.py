@@ -12,13 +12,14 @@ import sys
 from contextlib import ExitStack
 
 from benchmarks.scoring import print_row
-from benchmarks.speed import java, kafka, offline
+from benchmarks.speed import cards, java, kafka, offline
 from benchmarks.speed.rig import Rig
 from tests.brokers.apache import ApacheKafka
 
 OFFLINE = {
     "java": java.speed,
     "memory": java.memory,
+    "handbook": cards.handbook,
     "one-row": offline.one_row,
     "growth": offline.growth,
 }

@@ -1,8 +1,11 @@
 """The worker, replay and start-up on real Kafka, beside their peers."""
 
+import random
 import subprocess
 import tempfile
 import time
+import uuid
+from collections import deque
 from collections.abc import Iterator
 from statistics import geometric_mean, median
 
@@ -11,11 +14,12 @@ import numpy as np
 from benchmarks.scoring import print_row
 from benchmarks.speed.clusters import clusters
 from benchmarks.speed.figures import Figure
-from benchmarks.speed.rig import SIRUOS, Rig
+from benchmarks.speed.rig import SIRUOS, Rig, Topic
 from siruos_producers import open_source
 
 AGRAWAL = "agrawal:minority=0.01"
 MILLION = 1_000_000
+TURNS = 3
 
 # Each source has the worker's rows, then River's. Where River is slow it gets fewer, which
 # keeps its trees small.
@@ -39,9 +43,10 @@ def against_river(rig: Rig) -> Iterator[Figure]:
             schema = open_source(source, limit=1, download=False).table().schema
             nominal = [field.name for field in schema if field.type == "string"]
             topic = rig.load(source, rows)
-            runs = rig.worker(topic), rig.run("river", topic, *nominal, rows=river_rows)
-            ours, theirs = (run["cpu_us"] for run in runs)
-            scores = [100 * rig.macro_f1(run["name"], source, river_rows) for run in runs]
+            start = topic._replace(rows=river_rows, messages=river_rows)
+            runs = rig.worker(topic), rig.run("river", start, nominal=nominal)
+            ours, theirs = (run.cpu_us for run in runs)
+            scores = [100 * rig.macro_f1(run.name, source, river_rows) for run in runs]
             ratios.append(theirs / ours)
             leads.append(scores[0] - scores[1])
             print_row(f"`{source}`", ours, theirs, f"{river_rows:,}", *scores)
@@ -51,39 +56,59 @@ def against_river(rig: Rig) -> Iterator[Figure]:
     yield Figure("Streams on which its F1 is higher", higher, f"of {len(leads)}", least=len(leads))
 
 
+def _beyond(rig: Rig, title: str, topic: Topic, classes: int = 2) -> float:
+    costs = []
+    for turn in range(TURNS):
+        ours, peer = rig.worker(topic, turn=turn), rig.run("bare", topic, turn, classes=classes)
+        model = ours.parts_us["Learner"] + ours.parts_us["Boosting"]
+        costs.append((model, ours.cpu_us - model, peer.cpu_us))
+    model, beyond, bare = np.median(costs, axis=0)
+    print_row(title, model, beyond, bare, f"{beyond / bare:.2f}")
+    return beyond / bare
+
+
 def beyond_the_model(rig: Rig) -> Iterator[Figure]:
-    """CPU per event outside the learner, snapshots included, against a bare loop. Medians of 5."""
+    """CPU per event outside the learner, snapshots included, against a bare loop. Medians of 3."""
     print_row("Stream", "Model, µs", "The rest, µs", "Bare loop, µs", "Ratio")
-    ratios = []
-    for title, source, rows, classes in (
-        ("Agrawal, 9 fields", AGRAWAL, MILLION, 2),
-        ("Shuttle, 9 fields", "shuttle", 49_097, 2),
-        ("50 fields", clusters(fields=50, classes=2, rows=100_000), 100_000, 2),
-        ("500 fields", clusters(fields=500, classes=2, rows=20_000), 20_000, 2),
-        ("58 classes", clusters(fields=6, classes=58, rows=50_000), 50_000, 58),
-    ):
-        topic = rig.load(source, rows)
-        costs = []
-        for turn in range(5):
-            ours, peer = (
-                rig.worker(topic, turn=turn),
-                rig.run("bare", topic, str(classes), turn=turn),
-            )
-            costs.append((ours["model_us"], ours["cpu_us"] - ours["model_us"], peer["cpu_us"]))
-        model, beyond, bare = np.median(costs, axis=0)
-        ratios.append(beyond / bare)
-        print_row(title, model, beyond, bare, f"{ratios[-1]:.2f}")
+    ratios = [
+        _beyond(rig, title, rig.load(source, rows), classes)
+        for title, source, rows, classes in (
+            ("Agrawal, 9 fields", AGRAWAL, MILLION, 2),
+            ("Shuttle, 9 fields", "shuttle", 49_097, 2),
+            ("50 fields", clusters(fields=50, classes=2, rows=100_000), 100_000, 2),
+            ("500 fields", clusters(fields=500, classes=2, rows=20_000), 20_000, 2),
+            ("58 classes", clusters(fields=6, classes=58, rows=50_000), 50_000, 58),
+        )
+    ]
     what = "The worker's cost beyond the model"
     yield Figure(what, geometric_mean(ratios), "times a bare loop", most=1.5)
+    ratio = _beyond(rig, "Label topic, mixed shapes", rig.send(mixed_messages(300_000)))
+    what = "The same with a label topic, text ids and mixed shapes"
+    yield Figure(what, ratio, "times a bare loop", most=2.5)
+
+
+def mixed_messages(rows: int, delay: int = 5_000) -> Iterator[dict]:
+    """Agrawal's rows under UUIDs, each without up to two fields, and their labels later."""
+    source, rng, waiting = open_source(AGRAWAL, limit=rows), random.Random(0), deque()
+    for batch in source:
+        for event in batch.to_pylist():
+            id_ = str(uuid.UUID(int=rng.getrandbits(128)))
+            waiting.append({"id": id_, "label": event.pop(source.target)})
+            for name in rng.sample(list(event), rng.randrange(3)):
+                del event[name]
+            yield {"id": id_, **event}
+            if len(waiting) > delay:
+                yield waiting.popleft()
+    yield from waiting
 
 
 def latency(rig: Rig) -> Iterator[Figure]:
     """From an event's produce to a read_committed consumer's receipt, at half of full load."""
-    full = rig.worker(rig.load(AGRAWAL, MILLION))["events_per_second"]
+    full = rig.worker(rig.load(AGRAWAL, MILLION)).events_per_second
     delays = rig.latencies(AGRAWAL, MILLION, rate=full / 2)
     middle, high, worst = np.percentile(delays, [50, 99, 100])
     print(f"{full / 2:,.0f} events a second: median {middle:.0f} ms, worst {worst:.0f} ms")
-    yield Figure("Produce to committed prediction, 99th percentile", high, "ms", most=100)
+    yield Figure("Produce to committed prediction, 99th percentile", high, "ms", most=50)
 
 
 def retraining(rig: Rig) -> Iterator[Figure]:
@@ -102,8 +127,8 @@ def partitions(rig: Rig) -> Iterator[Figure]:
 
     def rate(rows: int, count: int, threads: int, *learner: str) -> float:
         ours = rig.worker(rig.load(AGRAWAL, rows, count), threads, *learner)
-        speed, name = ours["events_per_second"], f"`{learner[0]}`" if learner else "Default"
-        costs = f"{speed:,.0f}", ours["cpu_us"], round(ours["peak_mb"])
+        speed, name = ours.events_per_second, f"`{learner[0]}`" if learner else "Default"
+        costs = f"{speed:,.0f}", ours.cpu_us, round(ours.peak_mb)
         print_row(name, f"{rows:,}", count, threads, *costs)
         return speed
 
@@ -127,7 +152,7 @@ def replay(rig: Rig) -> Iterator[Figure]:
         ("CSV of 500 fields", clusters(fields=500, classes=2, rows=20_000), 20_000),
     ):
         topic = rig.load(source, rows)
-        taken = rig.worker(topic)["events_per_second"]
+        taken = rig.worker(topic).events_per_second
         rates = rows / topic.seconds, rows / topic.sending_seconds, taken
         whole.append(rates[0] / taken)
         sending.append(rates[1] / taken)

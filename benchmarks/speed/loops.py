@@ -1,7 +1,7 @@
 """The consumers that the rig times, each in a process of its own.
 
-Each reads ROWS events of TOPIC, writes NAME.predictions, and prints its cost as JSON. Imports and
-compilation are not counted. Joining the group is, and so is the worker's last snapshot.
+Each reads so many messages of its topics, writes NAME.predictions, and prints its cost as JSON.
+Imports and compilation are not counted. Joining the group is, and so is the worker's last snapshot.
 """
 
 import json
@@ -17,10 +17,10 @@ import orjson
 from confluent_kafka import Consumer, Message, Producer
 
 
-def _batches(broker: str, topic: str, name: str, rows: int) -> Iterator[list[Message]]:
+def _batches(broker: str, topics: list[str], name: str, rows: int) -> Iterator[list[Message]]:
     settings = {"group.id": name, "auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10}
     with Consumer({"bootstrap.servers": broker, **settings}) as consumer:
-        consumer.subscribe([topic])
+        consumer.subscribe(topics)
         while rows > 0:
             batch = consumer.consume(min(rows, 2000), 0.1)
             rows -= len(batch)
@@ -32,17 +32,19 @@ def _producer(broker: str) -> Producer:
     return Producer({"bootstrap.servers": broker, **settings})
 
 
-def bare(broker: str, topic: str, name: str, rows: int, classes: str) -> Callable[[], dict]:
+def bare(broker: str, topics: list[str], name: str, rows: int, classes: int) -> Callable[[], dict]:
     """Consume, parse, serialise a prediction and produce it, with no model and no transaction."""
-    names = [str(number) for number in range(int(classes))]
+    names = [str(number) for number in range(classes)]
     # Made beforehand and varied, so that they cost what real ones do to print and to compress.
     shares = [{name: random.random() for name in names} for _ in range(4096)]
 
     def run() -> dict:
         producer, output = _producer(broker), f"{name}.predictions"
-        for batch in _batches(broker, topic, name, rows):
+        for batch in _batches(broker, topics, name, rows):
             for message in batch:
                 event = orjson.loads(message.value())
+                if len(event) == 2:  # A late label.
+                    continue
                 offset = message.offset()
                 prediction = {
                     "id": event["id"],
@@ -60,14 +62,16 @@ def bare(broker: str, topic: str, name: str, rows: int, classes: str) -> Callabl
     return run
 
 
-def river(broker: str, topic: str, name: str, rows: int, *nominal: str) -> Callable[[], dict]:
+def river(
+    broker: str, topics: list[str], name: str, rows: int, nominal: list[str]
+) -> Callable[[], dict]:
     """The same loop around River's adaptive random forest of 10 trees."""
     from river.forest import ARFClassifier
 
     def run() -> dict:
-        model = ARFClassifier(n_models=10, nominal_attributes=list(nominal) or None, seed=0)
+        model = ARFClassifier(n_models=10, nominal_attributes=nominal or None, seed=0)
         producer, output = _producer(broker), f"{name}.predictions"
-        for batch in _batches(broker, topic, name, rows):
+        for batch in _batches(broker, topics, name, rows):
             for message in batch:
                 event = orjson.loads(message.value())
                 shares = model.predict_proba_one(event["features"])
@@ -86,10 +90,11 @@ def river(broker: str, topic: str, name: str, rows: int, *nominal: str) -> Calla
 
 
 def worker(
-    broker: str, topic: str, name: str, rows: int, threads: str, *learners: str
+    broker: str, topics: list[str], name: str, rows: int, options: dict, **settings: object
 ) -> Callable[[], dict]:
-    """The worker as the command builds it, with a stopwatch around the learner."""
-    from siruos import registry
+    """The worker as the command builds it, with a stopwatch around its parts."""
+    from benchmarks.speed.stopwatch import stopwatch
+    from siruos.options import Options
     from siruos_schemas.clients import Cluster
     from siruos_worker.config import WorkerConfig
     from siruos_worker.loop import Loop
@@ -98,21 +103,21 @@ def worker(
     from siruos_worker.worker import Worker
 
     logs.configure("error")
-    cluster = Cluster({"bootstrap.servers": broker})
     config = WorkerConfig(
-        cluster=cluster, topic=topic, name=name, learners=learners, threads=int(threads)
+        cluster=Cluster({"bootstrap.servers": broker}),
+        name=name,
+        options=Options(**options),
+        **dict(zip(("topic", "label_topic"), topics, strict=False)),
+        **settings,
     )
     ours = Worker(config)
     Models(config).compile()
-    kind = type(registry.build(learners[0] if learners else registry.DEFAULT_LEARNER, 0)[1])
-    plain_run, plain_commit, in_model, clock = kind.run, Loop._commit, [], {}
+    plain_learn, plain_commit, clock = Loop._learn, Loop._commit, {}
 
-    def timed_run(*arguments: object) -> object:
-        clock.setdefault("begun", time.perf_counter())
-        started = time.thread_time()
-        scores = plain_run(*arguments)
-        in_model.append(time.thread_time() - started)
-        return scores
+    def timed_learn(loop: Loop, runs: list) -> None:
+        if any(run.messages for run in runs):
+            clock.setdefault("begun", time.perf_counter())
+        plain_learn(loop, runs)
 
     def timed_commit(loop: Loop) -> bool:
         done = plain_commit(loop)
@@ -122,10 +127,10 @@ def worker(
         return done
 
     def run() -> dict:
-        kind.run, Loop._commit = timed_run, timed_commit
-        ours.run()
-        rate = rows / (clock["committed"] - clock["begun"])
-        return {"events_per_second": rate, "model_us": 1e6 * sum(in_model) / rows}
+        Loop._learn, Loop._commit, Loop.compile = timed_learn, timed_commit, lambda _: None
+        with stopwatch() as seconds:
+            ours.run()
+        return {"wall_seconds": clock["committed"] - clock["begun"], "parts": seconds}
 
     return run
 
@@ -137,13 +142,10 @@ def megabytes(pid: int, kind: str = "VmHWM") -> float:
 
 
 def main() -> None:
-    loop, broker, topic, name, rows, *rest = sys.argv[1:]
-    run = {"bare": bare, "river": river, "worker": worker}[loop](
-        broker, topic, name, int(rows), *rest
-    )
+    run = {"bare": bare, "river": river, "worker": worker}[sys.argv[1]](**json.loads(sys.argv[2]))
     started = time.process_time()
     result = run()
-    result["cpu_us"] = 1e6 * (time.process_time() - started) / int(rows)
+    result["cpu_seconds"] = time.process_time() - started
     result["peak_mb"] = megabytes(os.getpid())
     print(json.dumps(result))
 

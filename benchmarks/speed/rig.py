@@ -3,22 +3,27 @@
 import gc
 import itertools
 import json
+import math
 import os
 import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import numpy as np
+import orjson
 from confluent_kafka import Consumer, Message, TopicPartition
 from confluent_kafka.admin import NewTopic
 from sklearn.metrics import f1_score
 
 from siruos_producers import open_source
+from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED
 from siruos_schemas.clients import Cluster
+from siruos_worker.kafka.transactions import send
 
 SIRUOS = [sys.executable, "-m", "siruos_cli"]
 PATIENCE_SECONDS = 600
@@ -27,10 +32,25 @@ PATIENCE_SECONDS = 600
 class Topic(NamedTuple):
     name: str
     rows: int
-    seconds: float
+    messages: int
+    """The events and the late labels."""
+    labels: str | None = None
+    """The label topic."""
+    seconds: float = 0
     """How long `siruos replay` took to fill it."""
-    sending_seconds: float
+    sending_seconds: float = 0
     """The part of that after its start-up and its first pass over a file."""
+
+
+class Run(NamedTuple):
+    """What one of `loops` has cost. Microseconds are of CPU, for each event."""
+
+    name: str
+    """The name that it published under."""
+    cpu_us: float
+    parts_us: Counter[str]
+    events_per_second: float
+    peak_mb: float
 
 
 class Rig:
@@ -41,7 +61,7 @@ class Rig:
         self._prefix = f"speed-{uuid.uuid4().hex[:8]}"
         self._names = (f"{self._prefix}-{number}" for number in itertools.count())
         self._topics: dict[tuple, Topic] = {}
-        self._runs: dict[tuple, dict] = {}
+        self._runs: dict[tuple, Run] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -51,30 +71,50 @@ class Rig:
         for deletion in self._admin.delete_topics(ours).values():
             deletion.result()
 
-    def load(self, source: str, rows: int, partitions: int = 1) -> Topic:
-        if (key := (source, rows, partitions)) not in self._topics:
+    def load(self, source: str, rows: int, partitions: int = 1, *options: str) -> Topic:
+        if (key := (source, rows, partitions, options)) not in self._topics:
             name = self._create(partitions)
+            command = [*self._replay(source, name, rows), *options, "--json"]
             started = time.perf_counter()
-            report = subprocess.check_output([*self._replay(source, name, rows), "--json"])
+            report = json.loads(subprocess.check_output(command))
             seconds = time.perf_counter() - started
-            self._topics[key] = Topic(name, rows, seconds, json.loads(report)["seconds"])
+            with self._reader(name) as reader:
+                places = (TopicPartition(name, number) for number in range(partitions))
+                messages = sum(reader.get_watermark_offsets(place)[1] for place in places)
+            self._topics[key] = Topic(name, rows, messages, None, seconds, report["seconds"])
         return self._topics[key]
 
-    def run(
-        self, loop: str, topic: Topic, *extra: str, rows: int | None = None, turn: int = 0
-    ) -> dict:
-        """The costs that one of `loops` reports, and the name that it published under."""
-        if (key := (loop, topic, extra, rows, turn)) not in self._runs:
-            name = self._application()
-            arguments = [loop, self._broker, topic.name, name, str(rows or topic.rows)]
-            arguments += extra
+    def send(self, messages: Iterable[dict]) -> Topic:
+        """Fill two topics, by id. A message that has a label goes to the label topic."""
+        topics, counts = (self._create(1), self._create(1)), [0, 0]
+        producer = self._cluster.producer(PRODUCER_REQUIRED, PRODUCER_DEFAULTS)
+        for message in messages:
+            counts[side := "label" in message] += 1
+            send(producer, topics[side], orjson.dumps(message), message["id"])
+        producer.flush()
+        return Topic(topics[0], counts[0], sum(counts), topics[1])
+
+    def run(self, loop: str, topic: Topic, turn: int = 0, **settings: object) -> Run:
+        if (key := (loop, topic, turn, json.dumps(settings))) not in self._runs:
+            name, topics = self._application(), list(filter(None, [topic.name, topic.labels]))
+            settings |= {"broker": self._broker, "topics": topics, "name": name}
+            arguments = loop, json.dumps(settings | {"rows": topic.messages})
             command = [sys.executable, "-m", "benchmarks.speed.loops", *arguments]
-            printed = subprocess.check_output(command, timeout=PATIENCE_SECONDS)
-            self._runs[key] = json.loads(printed) | {"name": name}
+            found = json.loads(subprocess.check_output(command, timeout=PATIENCE_SECONDS))
+            parts = found.get("parts", {})
+            self._runs[key] = Run(
+                name,
+                1e6 * found["cpu_seconds"] / topic.rows,
+                Counter({part: 1e6 * seconds / topic.rows for part, seconds in parts.items()}),
+                topic.rows / found.get("wall_seconds", math.inf),
+                found["peak_mb"],
+            )
         return self._runs[key]
 
-    def worker(self, topic: Topic, threads: int = 1, *learners: str, turn: int = 0) -> dict:
-        return self.run("worker", topic, str(threads), *learners, turn=turn)
+    def worker(
+        self, topic: Topic, threads: int = 1, *learners: str, turn: int = 0, **options: object
+    ) -> Run:
+        return self.run("worker", topic, turn, threads=threads, learners=learners, options=options)
 
     def macro_f1(self, name: str, source: str, rows: int) -> float:
         labels = open_source(source, limit=rows).table().columns[-1].to_pylist()
