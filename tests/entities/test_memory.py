@@ -7,7 +7,7 @@ from siruos import storage
 from siruos.engine.contract import NO_CLASS
 from siruos.entities import history
 from siruos.entities.memory import EntityMemory
-from siruos.entities.table import Table
+from siruos.entities.table import Table, place_keys
 from siruos.errors import SiruosError
 from siruos.options import Options
 from tests.entities.reference import Reference
@@ -147,11 +147,14 @@ def test_the_stalest_values_are_forgotten_under_the_budget():
 
 def test_a_value_takes_at_most_200_bytes():
     table = Table(history.VALUE, 2**30)
-    keys = np.random.default_rng(0).integers(1, 2**64, (100, 1_000), np.uint64)
+    keys = np.random.default_rng(0).integers(1, 2**64, (100, 500, 2), np.uint64)
+    rows = np.empty((500, 2), np.int32)
     for number, part in enumerate(keys):
-        table.place(part)
+        table.make_room(part.size)
+        place_keys(table.store, part, rows)
         assert number < 5 or table.nbytes <= 200 * table.size
-    assert table.place(keys[3]).tolist() == list(range(3_000, 4_000))
+    place_keys(table.store, keys[3], rows)
+    assert rows.ravel().tolist() == list(range(3_000, 4_000))
 
 
 def test_a_state_holds_no_id():

@@ -121,8 +121,7 @@ class Reader:
 
     def take_late(self, sighted: Sighted, label: int) -> list[float]:
         """Remember an earlier event's label. Gives the row that it had, in today's layout."""
-        trace = np.zeros((1, 1), np.uint64) if sighted.trace is None else sighted.trace
-        self._memory.take_in(self.encoder, trace, np.array([label], np.int32))
+        self.single.take_late(sighted.trace, label)
         return sighted.values + [np.nan] * (len(self.layout.categories) - len(sighted.values))
 
     def peek_many(self, frame: Any) -> Iterator[tuple[int, NDArray[np.float64]]]:
@@ -161,7 +160,7 @@ class Reader:
         if t is not None or self.time_field is None:
             return read_time(t)
         name = field_name(self.time_field)
-        if (value := pluck(event := dict(x), name)) is None:
+        if (value := pluck(event := x if type(x) is dict else dict(x), name)) is None:
             value = pluck(event, f"{WRAPPER}.{name}")
         return read_time(value, self.encoder.dates(name))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from siruos.engine.compiler import Array, Record, inline, kernel
+from siruos.engine.compiler import Array, Record, inline
 from siruos.engine.contract import NO_CLASS
 
 SECONDS = (1.0, 60.0, 3_600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0)
@@ -57,7 +57,6 @@ VALUE = np.dtype(
         ("reported", np.float64),
     ]
 )
-LABEL_HISTORY = ("labelled", "positives", "shares", "reports", "run", "run_span", "last_positive")
 PAIRING = np.dtype(
     [("key", np.uint64), ("seen", np.uint32), ("count", np.float32), ("last", np.float64)]
 )
@@ -93,7 +92,7 @@ class Wiring(NamedTuple):
     pairing_columns: Array
 
 
-class Work(NamedTuple):
+class Turns(NamedTuple):
     """Consecutive steps. Five arrays have a row for each step, and the rest for each event."""
 
     is_event: Array
@@ -107,27 +106,27 @@ class Work(NamedTuple):
     out: Array
 
 
-@kernel
-def steady(head: Array, times: Array, kept: Array, frozen: bool) -> None:
+@inline
+def steady(head: Record, time: float, frozen: bool) -> float:
     """Give a missing or stray time the stream's own. Three strays in a row move the stream's."""
-    now, strays = head[0].now, head[0].strays
-    for row in range(len(times)):
-        if frozen:
-            now, strays = head[0].now, head[0].strays
-        if abs(times[row]) < 1e15:
-            strays += 1
-            if strays >= 3 or not abs(times[row] - now) > STRAY:
-                now, strays = times[row], 0
-        kept[row] = 0.0 if math.isnan(now) else now
+    now, strays = head.now, head.strays
+    if abs(time) < 1e15:
+        strays += 1
+        if strays >= 3 or not abs(time - now) > STRAY:
+            now, strays = time, 0
     if not frozen:
-        head[0].now, head[0].strays = now, strays
+        head.now, head.strays = now, strays
+    return 0.0 if math.isnan(now) else now
 
 
-@kernel
+@inline
 def advance(
-    head: Array, wiring: Wiring, values: Array, pairings: Array, work: Work, now: float, seen: int
-) -> None:
-    """Write each event's features, and take in the events and labels. `now` is the time before."""
+    head: Array, wiring: Wiring, values: Array, pairings: Array, work: Turns, now: float, seen: int
+) -> float:
+    """Write each event's features, and take in the events and labels.
+
+    `now` is the time of the event before, and the result is that of the last.
+    """
     event, stream = 0, head[0]
     for step in range(len(work.is_event)):
         time, rows = work.times[step], work.values[step]
@@ -163,6 +162,13 @@ def advance(
                 _learn(values[row], positive, fresh, time, now, wiring.horizons)
                 if positive:
                     values[row]["seen"] = seen
+    return now
+
+
+@inline
+def forget_labels(value: Record) -> None:
+    value.labelled = value.positives = value.run = value.run_span = value.last_positive = 0
+    value.shares[:] = value.reports[:] = 0
 
 
 @inline

@@ -3,19 +3,20 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise, starmap
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from siruos.engine.contract import State
+from siruos.engine.contract import NO_CLASS, State
 from siruos.entities.plan import MAX_ENTITIES, Addition, Plan, Stage
-from siruos.entities.recall import Recall, Turns, keys_of
-from siruos.entities.survey import Survey, number_columns, numbers_of, width_at
+from siruos.entities.recall import Recall
+from siruos.entities.survey import Survey, number_columns, width_at
+from siruos.entities.work import COMMONEST, Scheme, Work, make_scheme, make_work
 from siruos.errors import SiruosError
 from siruos.labels.join import Steps
+from siruos.labels.packing import Slots
 from siruos.labels.queue import NOWHERE
 from siruos.labels.shelf import Shelf
 from siruos.options import Options
@@ -28,18 +29,6 @@ VERSION = 1
 Floats = NDArray[np.float64]
 
 
-class Places(NamedTuple):
-    """Where things stand, for one stage and one layout of the encoder."""
-
-    stage: Stage
-    names: list[str]
-    own: NDArray[np.intp]
-    """Each of the encoder's columns in an enriched row."""
-    hidden: NDArray[np.intp]
-    measures: NDArray[np.intp]
-    """The encoder's column for each measure, or -1."""
-
-
 class EntityMemory:
     """Its state and its features follow from the steps alone, however they are batched."""
 
@@ -50,7 +39,7 @@ class EntityMemory:
             raise SiruosError(f"--entity can be given {MAX_ENTITIES} times at most.")
         self._default_label: str | None = None
         """That of the saved model."""
-        self._places: Places | None = None
+        self._scheme: tuple[Stage, list[str], Scheme] | None = None
         self.plan = Plan(timed=False)
         self.survey = Survey(bool(self.named))
         self.recall = Recall(options.entity_mb)
@@ -124,21 +113,30 @@ class EntityMemory:
             grown[row] = stages[row + 1] = self.plan.stage
         if not self.plan.additions:
             return encoded
-        out, times = self.widened(encoder, encoded.values), self._times(times, first, size)
+        out = np.empty((size, encoded.values.shape[1] + self.plan.stage.added))
+        times = self._times(times, first, size)
         self.traces = np.zeros((len(steps.labels), 1 + len(self.plan.stage.entities)), np.uint64)
         # A stage begins with the step after the event that brought it.
-        after = np.append(0, np.flatnonzero(steps.is_event) + 1)
-        ends = [*after[list(stages)].tolist(), len(steps.labels)]
-        for (start, stage), (begin, end) in zip(stages.items(), pairwise(ends), strict=True):
-            if stage.entities and begin < end:
-                rows = slice(start, start + int(steps.is_event[begin:end].sum()))
-                keys = keys_of(stage, lambda name: hashes_of(name)[rows])  # noqa: B023
-                places = self.places(encoder, stage)
-                measures = numbers_of(encoded.values[rows], places.measures)
-                kept = self.recall.steady(stage, times[rows], out[rows], frozen=False)
-                turns = self._turns(steps, slice(begin, end), kept, keys[0])
-                self.recall.take(stage, turns, keys[1], measures, out[rows], self.ordinary(encoder))
-                out[rows, places.hidden] = np.nan
+        begins = [np.flatnonzero(steps.is_event)[row - 1] + 1 for row in stages if row]
+        for stage, rows, part in zip(
+            stages.values(),
+            starmap(slice, pairwise([*stages, size])),
+            starmap(slice, pairwise([0, *begins, len(steps.labels)])),
+            strict=True,
+        ):
+            work = make_work(
+                self.scheme(encoder, stage),
+                (steps.is_event[part], steps.labels[part], steps.retracted[part]),
+                self.traces[part],
+                encoded.values[rows],
+                _hashes(stage, hashes_of, size)[rows],
+                times[rows],
+                out[rows],
+            )
+            self.recall.prepare(work)
+            if stage.entities:
+                self._keep_traces(work, steps.slots[part], 1 + len(stage.entities))
+                self.advance(work, encoder)
         before, own, growth = (
             self.plan.categories(encoded.categories, added),
             encoded.categories,
@@ -157,27 +155,34 @@ class EntityMemory:
         if not stage.entities:
             return values
         times = self._times(times, self.survey.events, 1) + np.zeros(len(values))
-        return self.peek_at(encoder, values, times, hasher(columns, len(values)))
-
-    def peek_at(
-        self, encoder: Encoder, values: Floats, times: Floats, hashes_of: Callable[[str], Hashes]
-    ) -> Floats:
-        """`peek`, given the times to go by and a way to get each field's hashes."""
-        stage, out = self.plan.stage, self.widened(encoder, values)
-        places, kept = self.places(encoder, stage), self.recall.steady(stage, times, out, True)
-        measures = numbers_of(values, places.measures)
-        self.recall.peek(stage, kept, *keys_of(stage, hashes_of), measures, out)
-        out[:, places.hidden] = np.nan
+        size, out = len(values), np.empty((len(values), values.shape[1] + stage.added))
+        traces = np.zeros((size, 1 + len(stage.entities)), np.uint64)
+        hashes = _hashes(stage, hasher(columns, size), size)
+        work = make_work(self.scheme(encoder, stage), None, traces, values, hashes, times, out)
+        self.recall.prepare(work)
+        self.advance(work, encoder)
         return out
+
+    def advance(self, work: Work, encoder: Encoder) -> None:
+        """Finish the rows that `recall` has prepared, and take in the steps."""
+        label = self.options.default_label or self._default_label
+        work.ordinary[0] = COMMONEST if label is None else encoder.classes.find(label)
+        self.recall.advance(work)
 
     def categories(self, encoder: Encoder) -> tuple[int, ...]:
         """`Layout.categories` of the enriched rows as things stand."""
         return self.plan.categories(encoder.categories, self.plan.stage.added)
 
     def take_in(self, encoder: Encoder, traces: Hashes, labels: NDArray[np.int32]) -> None:
-        """Add labels that another model has joined, with their rows of its `traces`."""
+        """Add labels that another model has joined, with their rows of its `traces`.
+
+        Keys go by their entity's name, so they need not be in this memory's order.
+        """
         if (stage := self.plan.stage).entities:
-            self.recall.take_reports(stage, traces, labels, self.ordinary(encoder))
+            steps = np.zeros(len(labels)), labels, np.full_like(labels, NO_CLASS)
+            scheme, rows = self.scheme(encoder, stage), np.zeros((0, 0))
+            traces, hashes = np.array(traces, order="C"), rows.view(np.uint64)
+            self.advance(make_work(scheme, steps, traces, rows, hashes, np.zeros(0), rows), encoder)
 
     def begin(self, timed: bool, width: int) -> bool:
         """At the first event, settle the clock and add named entities. True if there are any."""
@@ -188,42 +193,26 @@ class EntityMemory:
             self.plan.add(Addition("entity", name), width)
         return bool(self.named)
 
-    def ordinary(self, encoder: Encoder) -> int | None:
-        """The class that is no positive, if the options say so. NO_CLASS until it has come."""
-        label = self.options.default_label or self._default_label
-        return None if label is None else encoder.classes.find(label)
-
     def _times(self, times: Floats | None, first: int, size: int) -> Floats:
         if not self.plan.timed:
             return np.arange(first, first + size, dtype=float)
         return np.full(size, np.nan) if times is None else np.array(times, float)
 
-    def widened(self, encoder: Encoder, values: Floats) -> Floats:
-        """Encoded rows in the enriched layout, with no feature known yet."""
-        out = np.full((len(values), values.shape[1] + self.plan.stage.added), np.nan)
-        out[:, self.places(encoder, self.plan.stage).own] = values
-        return out
-
-    def places(self, encoder: Encoder, stage: Stage) -> Places:
-        places = self._places
-        if not (places and places.stage is stage and places.names == encoder.names):
+    def scheme(self, encoder: Encoder, stage: Stage) -> Scheme:
+        """The same object for as long as nothing grows."""
+        if not (self._scheme and self._scheme[0] is stage and self._scheme[1] == encoder.names):
             own = self.plan.places(len(encoder.names))
             ids = [name in stage.hidden and part != "gap" for name, part, _ in encoder.meanings()]
-            hidden = own[np.array(ids, bool)]
-            measures = number_columns(encoder, stage.measures)
-            places = self._places = Places(stage, list(encoder.names), own, hidden, measures)
-        return places
+            columns = own, own[np.array(ids, bool)], number_columns(encoder, stage.measures)
+            self._scheme = stage, list(encoder.names), make_scheme(stage, *columns)
+        return self._scheme[2]
 
-    def _turns(self, steps: Steps, part: slice, times: Floats, keys: Hashes) -> Turns:
+    def _keep_traces(self, work: Work, slots: Slots, width: int) -> None:
         """Keep the traces of the events that will wait, and fetch those of the late labels."""
-        is_event, slots, labels = steps.is_event[part], steps.slots[part], steps.labels[part]
-        traces = self.traces[part, : 1 + keys.shape[1]]
-        traces[is_event] = np.column_stack([times.view(np.uint64), keys])
-        if (waits := is_event & (slots != NOWHERE)).any():
-            self.waiting.put(slots[waits], traces[waits])
-        if not is_event.all():
-            traces[~is_event] = self.waiting.take(slots[~is_event], traces.shape[1])
-        return Turns(is_event, labels, steps.retracted[part], traces)
+        if len(waits := np.flatnonzero(work.is_event & (slots != NOWHERE))):
+            self.waiting.put(slots[waits], work.traces.take(waits, axis=0)[:, :width])
+        if len(work.times) < len(slots):
+            self.waiting.fill(work.traces, slots, ~work.is_event)
 
     def get_state(self) -> State | None:
         """All but `waiting`, which belongs with the events that wait. None if it is turned off."""
@@ -277,8 +266,19 @@ def _entity_name(text: Any) -> str:
 
 
 def hasher(columns: Mapping[str, Column], size: int) -> Callable[[str], Hashes]:
-    @cache
+    known: dict[str, Hashes] = {}
+
     def hashes_of(name: str) -> Hashes:
-        return hash_values(columns[name]) if name in columns else np.zeros(size, np.uint64)
+        if name not in known:
+            there = name in columns
+            known[name] = hash_values(columns[name]) if there else np.zeros(size, np.uint64)
+        return known[name]
 
     return hashes_of
+
+
+def _hashes(stage: Stage, hashes_of: Callable[[str], Hashes], size: int) -> Hashes:
+    hashes = np.empty((size, len(stage.fields)), np.uint64)
+    for column, name in enumerate(stage.fields):
+        hashes[:, column] = hashes_of(name)
+    return hashes

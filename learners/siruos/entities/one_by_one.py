@@ -1,16 +1,16 @@
 """Feeds a memory one event at a time, with the results of a batch but not its fixed costs."""
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from siruos.engine.contract import NO_CLASS
 from siruos.entities.memory import EntityMemory, hasher
-from siruos.entities.recall import Turns, keys_of
-from siruos.entities.survey import numbers_of
+from siruos.entities.plan import Stage
+from siruos.entities.work import Work, make_work
 from siruos.reading.columns import CONTAINERS, Column, as_list
 from siruos.reading.encoder import Encoded, Encoder
 from siruos.reading.hashes import Hashes, hash_value
@@ -27,6 +27,8 @@ class OneByOne:
         self._memory, self._encoder = memory, encoder
         self._events: list[Event] = []
         self._rows: list[list[float]] = []
+        self._work: Work | None = None
+        """It has one step, and is used again and again."""
         self.spare = self._granted = 0
         """So many of the next events need only be counted, which is done by lowering this."""
         self.flush()
@@ -42,34 +44,61 @@ class OneByOne:
         self, event: Event, values: list[float], time: float, label: int
     ) -> tuple[list[float], Hashes | None]:
         """Remember an event. Gives its enriched row and its trace."""
-        memory, stage, time = self._memory, self._memory.plan.stage, self._clock(time)
+        memory, time = self._memory, self._clock(time)
+        stage, survey = memory.plan.stage, memory.survey
         if self._granted:
             self.flush()
-        self._events.append(_copy(event))
-        self._rows.append(values)
-        due = memory.survey.events + len(self._events) in (1, memory.survey.review)
-        if due or len(self._events) == _BACKLOG:
-            self.flush()
-        if not memory.plan.additions:
-            return values, None
-        row = np.array([values])
-        out, trace = memory.widened(self._encoder, row), None
+        if survey.sketches or not 0 < survey.events < survey.start:
+            self._events.append(_copy(event))
+            self._rows.append(values)
+            due = survey.events + len(self._events) in (1, survey.review)
+            if due or len(self._events) == _BACKLOG:
+                self.flush()
+        else:
+            survey.events += 1
+        row, trace = values, None
         if stage.entities:
-            keys, pairs = keys_of(stage, partial(self._hashes, event))
-            places = memory.places(self._encoder, stage)
-            kept = memory.recall.steady(stage, np.array([time]), out, frozen=False)
-            trace = np.column_stack([kept.view(np.uint64), keys])
-            labels = np.array([label, NO_CLASS], np.int32)
-            turns = Turns(np.ones(1, bool), labels[:1], labels[1:], trace)
-            measures = numbers_of(row, places.measures)
-            memory.recall.take(stage, turns, pairs, measures, out, memory.ordinary(self._encoder))
-            out[0, places.hidden] = np.nan
-        return out[0].tolist(), trace
+            work = self._run(stage, event, values, time, label, dry=False)
+            row, trace = work.out[0].tolist(), work.traces.copy()
+        if memory.plan.stage is not stage:  # The features that this event has brought come last.
+            row = row + [math.nan] * (memory.plan.stage.added - stage.added)
+        return row, trace
 
     def peek(self, event: Event, values: list[float], time: float) -> list[float]:
-        row, times = np.array([values]), np.array([self._clock(time)])
-        out = self._memory.peek_at(self._encoder, row, times, partial(self._hashes, event))
-        return list(out[0].tolist())
+        stage, time = self._memory.plan.stage, self._clock(time)
+        row: list[float] = self._run(stage, event, values, time, NO_CLASS, True).out[0].tolist()
+        return row
+
+    def take_late(self, trace: Hashes | None, label: int) -> None:
+        """Remember the label of an event that `take` has given this trace."""
+        if (stage := self._memory.plan.stage).entities:
+            work = self._work_for(stage)
+            work.traces.fill(0)
+            if trace is not None:
+                work.traces[:, : trace.shape[1]] = trace[:, : work.traces.shape[1]]
+            work.is_event[0], work.dry[0], work.labels[0] = False, False, label
+            self._memory.advance(work, self._encoder)
+
+    def _run(
+        self, stage: Stage, event: Event, values: list[float], time: float, label: int, dry: bool
+    ) -> Work:
+        work = self._work_for(stage)
+        work.is_event[0], work.dry[0], work.labels[0], work.times[0] = True, dry, label, time
+        work.values[0] = values
+        for column, name in enumerate(stage.fields):
+            work.hashes[0, column] = hash_value(self._value(event, name))
+        self._memory.recall.prepare(work)
+        self._memory.advance(work, self._encoder)
+        return work
+
+    def _work_for(self, stage: Stage) -> Work:
+        scheme = self._memory.scheme(self._encoder, stage)
+        if self._work is None or self._work.scheme is not scheme:
+            traces = np.zeros((1, 1 + len(stage.entities)), np.uint64)
+            values, out = (np.empty((1, len(scheme.own) + more)) for more in (0, stage.added))
+            hashes = np.empty((1, len(stage.fields)), np.uint64)
+            self._work = make_work(scheme, None, traces, values, hashes, np.empty(1), out)
+        return self._work
 
     def flush(self) -> None:
         """Bring the memory up to date. Call it before and after anything else changes that."""
@@ -111,9 +140,6 @@ class OneByOne:
             if self._memory.plan.timed
             else self._memory.survey.events + len(self._events) + 0.0
         )
-
-    def _hashes(self, event: Event, name: str) -> Hashes:
-        return np.array([hash_value(self._value(event, name))], np.uint64)
 
 
 def _copy(event: Event) -> dict[Any, Any]:

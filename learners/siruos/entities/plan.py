@@ -30,6 +30,8 @@ class Stage(NamedTuple):
     measures: tuple[str, ...]
     contexts: tuple[str, ...]
     hidden: tuple[str, ...]
+    fields: tuple[str, ...]
+    """Those that the keys of the entities and contexts are made of."""
     pairs: NDArray[np.intp]
     """For each pairing, its two sides among the entities followed by the contexts."""
     wiring: history.Wiring
@@ -48,6 +50,7 @@ class Plan:
         self.features: dict[int, Feature] = {}
         """By column."""
         self._widths: list[int] = []
+        self._categories: tuple[Any, tuple[int, ...]] = None, ()
         self._nouns: dict[str, str] = {}
         self._pairings: list[tuple[str, str]] = []
         self._sides: list[list[tuple[int, int]]] = []
@@ -85,9 +88,11 @@ class Plan:
 
     def categories(self, own: tuple[int, ...], added: int) -> tuple[int, ...]:
         """The encoder's layout, with the first `added` features among it."""
-        merged = np.zeros(len(own) + added, int)
-        merged[self.places(len(own))] = own
-        return tuple(merged.tolist())
+        if self._categories[0] != (own, added):
+            merged = np.zeros(len(own) + added, int)
+            merged[self.places(len(own))] = own
+            self._categories = (own, added), tuple(merged.tolist())
+        return self._categories[1]
 
     def names(self, own: Sequence[str]) -> list[str]:
         names = iter(own)
@@ -150,6 +155,7 @@ class Plan:
             self._named("measure"),
             contexts,
             self._named("hidden"),
+            tuple(sorted({*contexts, *(part for name in entities for part in name.split("+"))})),
             np.array(pairs, np.intp).reshape(-1, 2),
             wiring,
             self._calendar.copy(),

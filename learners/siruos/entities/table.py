@@ -1,17 +1,24 @@
 """Records by 64-bit key, which forget the stalest when there are too many."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from siruos.engine.compiler import Array, kernel
+from siruos.engine.compiler import Array, inline, kernel
 from siruos.errors import SiruosError
 
 ABSENT = -1
 _FULLEST = 0.7
 _INDEX_BYTES = 12
 """The most that the index takes for one record."""
+
+
+class Store(NamedTuple):
+    """A table as kernels see it. It is replaced whenever one of its arrays moves."""
+
+    index: Array
+    records: Array
+    size: Array
 
 
 class Table:
@@ -21,31 +28,30 @@ class Table:
     """
 
     def __init__(self, dtype: np.dtype[Any], budget: float) -> None:
-        self.records: Array = np.zeros(0, dtype)
-        self.size = 0
         self.limit = int(budget / (dtype.itemsize + _INDEX_BYTES))
-        self._index = np.zeros(16, np.int32)
+        self.store = Store(np.zeros(16, np.int32), np.zeros(0, dtype), np.zeros(1, np.int64))
+
+    @property
+    def records(self) -> Array:
+        return self.store.records
+
+    @property
+    def size(self) -> int:
+        return int(self.store.size[0])
 
     @property
     def nbytes(self) -> int:
-        return int(self.records.nbytes + self._index.nbytes)
+        return int(self.records.nbytes + self.store.index.nbytes)
 
-    def place(self, keys: NDArray[np.uint64]) -> NDArray[np.int32]:
-        """Each key's record, which is blank if the key is new. The key 0 is ABSENT."""
-        rows, done = np.empty(keys.shape, np.int32), 0
-        while done < keys.size:
-            self._make_room()
-            room = min(len(self.records), int(_FULLEST * len(self._index)))
-            done, self.size = _place(
-                self._index, self.records, self.size, room, keys.ravel(), rows.ravel(), done
-            )
-        return rows
-
-    def copies(self, keys: NDArray[np.uint64]) -> tuple[Array, NDArray[np.int32]]:
-        """What `place` would give, with a record of its own for each key. Nothing changes."""
-        records, rows = np.zeros(keys.size, self.records.dtype), np.empty(keys.shape, np.int32)
-        _copy(self._index, self.records, keys.ravel(), records, rows.ravel())
-        return records, rows
+    def make_room(self, count: int) -> None:
+        """For so many new keys."""
+        size = self.size
+        if size + count > len(self.records):
+            # In place: the allocator moves a large block's pages without holding two copies.
+            self.records.resize(size + max(count, 64, size // 64), refcheck=False)
+            self.store = Store(*self.store)
+        if size + count > int(_FULLEST * len(self.store.index)):
+            self._reindex(count)
 
     def trim(self) -> int:
         """If over the limit, forget the stalest down to seven eighths of it. Gives their number."""
@@ -58,7 +64,7 @@ class Table:
         tied = np.flatnonzero(seen == edge)
         kept[tied[excess - np.count_nonzero(seen < edge) :]] = True
         _compact(self.records, kept)
-        self.size -= excess
+        self.store.size[0] -= excess
         self.records[self.size :] = np.zeros(1, self.records.dtype)
         self._reindex()
         return excess
@@ -71,58 +77,58 @@ class Table:
         dtype = self.records.dtype
         if state.dtype != np.uint8 or state.ndim != 1 or len(state) % dtype.itemsize:
             raise SiruosError("The entity memory's records have the wrong size.")
-        self.size = len(state) // dtype.itemsize
-        self.records = np.empty(self.size, dtype)
-        self.records.view(np.uint8)[:] = state
+        records = np.empty(len(state) // dtype.itemsize, dtype)
+        records.view(np.uint8)[:] = state
+        self.store = self.store._replace(records=records, size=np.array([len(records)]))
         self._reindex()
 
-    def _make_room(self) -> None:
-        if self.size == len(self.records):
-            # In place: the allocator moves a large block's pages without holding two copies.
-            self.records.resize(self.size + max(64, self.size // 64), refcheck=False)
-        if self.size >= int(_FULLEST * len(self._index)):
-            self._reindex()
-
-    def _reindex(self) -> None:
-        self._index = np.zeros(max(16, 1 << int((self.size + 2) / _FULLEST).bit_length()), np.int32)
-        _enter(self._index, self.records, self.size)
+    def _reindex(self, more: int = 2) -> None:
+        index = np.zeros(max(16, 1 << int((self.size + more) / _FULLEST).bit_length()), np.int32)
+        _enter(index, self.records, self.size)
+        self.store = self.store._replace(index=index)
 
 
-@kernel
-def _probe(index: Array, records: Array, key: Any) -> int:
+@inline
+def room_in(store: Store) -> int:
+    return min(len(store.records), int(_FULLEST * len(store.index))) - store.size[0]  # type: ignore[no-any-return]
+
+
+@inline
+def _probe(store: Store, key: Any) -> int:
     """Where in the index a key is, or would go."""
-    mask = len(index) - 1
+    index, mask = store.index, len(store.index) - 1
     place = np.int64(key >> np.uint64(20)) & mask
-    while index[place] and records[index[place] - 1].key != key:
+    while index[place] and store.records[index[place] - 1].key != key:
         place = (place + 1) & mask
     return place  # type: ignore[return-value]
 
 
 @kernel
-def _place(
-    index: Array, records: Array, size: int, room: int, keys: Array, rows: Array, start: int
-) -> tuple[int, int]:
-    for number in range(start, len(keys)):
-        if keys[number] == 0:
-            rows[number] = ABSENT
-            continue
-        place = _probe(index, records, keys[number])
-        if not index[place]:
-            if size == room:
-                return number, size
-            records[size].key = keys[number]
-            index[place] = size = size + 1
-        rows[number] = index[place] - 1
-    return len(keys), size
+def place_keys(store: Store, keys: Array, rows: Array) -> None:
+    """Each key's record, which is blank if the key is new. The key 0 is ABSENT. It needs room."""
+    for row in range(len(keys)):
+        for column, key in enumerate(keys[row]):
+            if key == 0:
+                rows[row, column] = ABSENT
+                continue
+            place = _probe(store, key)
+            if not store.index[place]:
+                store.records[store.size[0]].key = key
+                store.index[place] = store.size[0] = store.size[0] + 1
+            rows[row, column] = store.index[place] - 1
 
 
-@kernel
-def _copy(index: Array, records: Array, keys: Array, copies: Array, rows: Array) -> None:
-    for number in range(len(keys)):
-        rows[number] = number if keys[number] else ABSENT
-        found = index[_probe(index, records, keys[number])]
-        if found:
-            copies[number] = records[found - 1]
+@inline
+def copy_records(store: Store, keys: Array, copies: Array, rows: Array) -> None:
+    """What `place_keys` would give, with a record of its own for each key. Nothing changes."""
+    copies.view(np.uint8)[:] = 0
+    for row in range(len(keys)):
+        for column, key in enumerate(keys[row]):
+            number = row * keys.shape[1] + column
+            rows[row, column] = number if key else ABSENT
+            found = store.index[_probe(store, key)]
+            if found:
+                copies[number] = store.records[found - 1]
 
 
 @kernel

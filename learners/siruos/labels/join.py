@@ -14,6 +14,7 @@ from siruos.labels import follow
 from siruos.labels.balance import BALANCE, start_trained
 from siruos.labels.books import DEFERRED, HEAD, OPEN, OWED, RULES, STEP, Books, Log, Notes
 from siruos.labels.clock import make_clock
+from siruos.labels.packing import Slots
 from siruos.labels.queue import (
     NO_KEY,
     NOWHERE,
@@ -24,7 +25,7 @@ from siruos.labels.queue import (
     with_room,
 )
 from siruos.labels.shapes import MOST_SHAPES
-from siruos.labels.shelf import Shelf, Slots
+from siruos.labels.shelf import Shelf
 from siruos.labels.sweeps import make_sweeps
 from siruos.options import Options
 
@@ -94,7 +95,7 @@ class Plan(NamedTuple):
     def truths(self) -> Steps:
         steps = self.steps
         if not (wanted := steps["is_event"] | (steps["truth"] != NO_CLASS)).all():
-            steps = steps[wanted]
+            steps = steps.compress(wanted)
         slots = np.where(steps["is_event"] & ~steps["held"], NOWHERE, steps["slot"])
         return Steps(
             steps["is_event"].copy(), slots, steps["truth"].copy(), steps["retracted"].copy()

@@ -19,10 +19,12 @@ NO_KEY = -1
 _FARTHEST_LINK = 2**32 - 1
 
 
-def digest(key: str) -> int:
-    """An id as 63 bits, the same in every process."""
-    hashed = hashlib.blake2s(key.encode(errors="surrogatepass"), digest_size=8)
-    return int.from_bytes(hashed.digest()) >> 1
+def digests(keys: list[str]) -> Array:
+    """Each id as 63 bits, the same in every process. An empty id is none."""
+    blake = hashlib.blake2s
+    hashed = [blake(key.encode(errors="surrogatepass"), digest_size=8).digest() for key in keys]
+    found = (np.frombuffer(b"".join(hashed), ">u8") >> 1).astype(np.int64)
+    return found if all(keys) else np.where(list(map(bool, keys)), found, NO_KEY)
 
 
 class Queue(NamedTuple):
@@ -88,10 +90,10 @@ def _add_all(queue: Queue, keys: Array, labels: Array, flags: Array) -> None:
 
 def stretch(column: Array, start: int, stop: int) -> Array:
     """A copy of one of a queue's columns, for a range of slots."""
-    first = start % len(column)
-    return np.concatenate(
-        [column[first : first + stop - start], column[: max(first + stop - start - len(column), 0)]]
-    )
+    end = (first := start % len(column)) + stop - start
+    if end <= len(column):
+        return column[first:end].copy()
+    return np.concatenate([column[first:], column[: end - len(column)]])
 
 
 def queue_state(queue: Queue, earliest: int, names: Sequence[str] = Queue._fields[1:4]) -> State:

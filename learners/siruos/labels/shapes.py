@@ -25,6 +25,11 @@ class Shapes:
         self._event: Collection[str] = ()
         self._numbers: dict[frozenset[str], int] = {}
 
+    @property
+    def has_seen_waiting(self) -> bool:
+        """Until an event has waited, every labelled message with features is an event."""
+        return bool(self._event)
+
     def kinds(
         self,
         outlines: Sequence[Message],
@@ -34,8 +39,6 @@ class Shapes:
     ) -> NDArray[np.uint8]:
         """What each message is, in `follow`'s terms."""
         kinds = np.frombuffer(bytes(only_label), np.uint8) * np.uint8(LABEL)
-        if not self._event and labelled.all():
-            return kinds
         waits = np.flatnonzero(keyed & ~labelled)
         doubtful = np.flatnonzero(keyed & labelled & (kinds == EVENT))
         if self._event or len(waits):

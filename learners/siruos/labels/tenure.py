@@ -17,6 +17,7 @@ _ON_TRIAL = 16
 """So many classes may have been seen only once, and two more for each that has recurred."""
 _REMEMBERED = 512
 _FOR_GOOD = 2**60
+_NEW = NO_CLASS - 1
 
 
 class Naming(NamedTuple):
@@ -60,23 +61,23 @@ class Tenure:
     def take(self, column: list[Label] | Indexed) -> tuple[NDArray[np.int32], list[Naming]]:
         """Each label's class, and the classes before the first label and after each change."""
         classes, namings = self._classes, [self._naming(0)]
-        distinct = column.distinct if isinstance(column, Indexed) else list(set(column))
-        known = list(map(classes.find, distinct))
-        if all(label_key(one) is None for one, at in zip(distinct, known, strict=True) if at < 0):
-            if isinstance(column, Indexed):
-                numbers = np.array(known, np.int32)[column.places]
-            else:
-                lookup = dict(zip(distinct, known, strict=True)).__getitem__
-                numbers = np.fromiter(map(lookup, column), np.int32, len(column))
-            for number, count in enumerate(np.bincount(numbers + 1)[1:].tolist()):
+        if isinstance(column, Indexed):
+            known = np.fromiter(map(self._number, column.distinct), np.int32)[column.places]
+        else:
+            lookup = {label: self._number(label) for label in set(column)}.__getitem__
+            known = np.fromiter(map(lookup, column), np.int32, len(column))
+        new, _, *counts = np.bincount(known - _NEW, minlength=2).tolist()
+        if not new:
+            for number, count in enumerate(counts):
                 self._seen[number] += count
-            return numbers, namings
+            return known, namings
         labels = as_list(column)
         numbers = np.full(len(labels), NO_CLASS, np.int32)
-        for position, label in enumerate(labels):
+        for position in np.flatnonzero(known != NO_CLASS).tolist():
+            label = labels[position]
             if (number := classes.find(label)) != NO_CLASS:
                 self._seen[number] += 1
-            elif label_key(label) is not None:
+            else:
                 if self._guessed and isinstance(label, str) and len(classes) == 1:
                     first = classes.labels[0]
                     classes.replace(0, first if isinstance(first, str) else str(first).lower())
@@ -84,6 +85,12 @@ class Tenure:
                 namings.append(self._naming(position))
             numbers[position] = number
         return numbers, namings
+
+    def _number(self, label: Label) -> int:
+        if label is None:
+            return NO_CLASS
+        number = self._classes.find(label)
+        return _NEW if number == NO_CLASS and label_key(label) is not None else number
 
     def _naming(self, position: int) -> Naming:
         return Naming(position, list(self._classes.labels), self._classes.indexes)

@@ -152,8 +152,10 @@ class Pipeline:
             self.intake.time_field, self.intake.counts_events = name, name is None
 
     def _take_fields(self, encoder: Encoder, model: State | None) -> None:
-        options, entities = self.options, EntityMemory(self.options)
-        if model is not None:
+        options = self.options
+        if model is None:
+            entities = EntityMemory(options)
+        else:
             entities = EntityMemory.from_state(model.get("entities"), options, encoder)
         self.intake = Intake(options, encoder, entities, self._corrections, self._peers)
         self.intake.time_field = options.time_field or (model or {}).get("time_field")

@@ -2,6 +2,8 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress, count
+from operator import not_
 from typing import Any
 
 import numpy as np
@@ -121,7 +123,7 @@ class Intake:
         mail = whole.part(start, stop)
         candidates = mail.messages
         if any(mail.only_label):
-            candidates = select(candidates, np.flatnonzero(~np.array(mail.only_label)).tolist())
+            candidates = select(candidates, list(compress(count(), map(not_, mail.only_label))))
         try:
             mail.check()
             columns = self._flatten(candidates)
@@ -136,24 +138,24 @@ class Intake:
                 yield from (one for one in self._read(whole, times, start, stop) if _is_rows(one))
             return
         labels, namings = self._tenure.take(mail.labels)
-        labelled, keyed = labels != NO_CLASS, mail.keyed()
-        kinds = self._shapes.kinds(mail.outlines, labelled, keyed, mail.only_label)
-        if self.join.needs_ids or kinds.any() or not labelled.all():
-            keys = mail.digests()
-        else:
-            keys = np.full(len(labels), NO_KEY)
+        labelled, kinds = labels != NO_CLASS, np.zeros(len(labels), np.uint8)
+        keys = np.full(len(labels), NO_KEY)
+        instant = labelled.all() and not any(mail.only_label)
+        if self.join.needs_ids or not instant or self._shapes.has_seen_waiting:
+            digests = mail.digests()
+            kinds = self._shapes.kinds(mail.outlines, labelled, digests != NO_KEY, mail.only_label)
+            keys = digests if self.join.needs_ids or not instant or kinds.any() else keys
         times = None if times is None else times[start:stop]
         plan = self._plan(keys, labels, kinds, times)
         is_event, ids = plan.steps["is_event"], mail.ids
-        events = plan.steps if is_event.all() else plan.steps[is_event]
-        if len(events) < len(ids):
-            positions = events["position"].tolist()
-            ids = [ids[position] for position in positions]
-            times = None if times is None else times[positions]
-            if len(events) < len(candidates):
-                columns = self._flatten(select(mail.messages, positions))
         # An event that has no label and cannot get one is only scored.
-        teaches = events["slot"] != NOWHERE
+        teaches = plan.steps["slot"][is_event] != NOWHERE
+        if len(teaches) < len(ids):
+            positions = plan.steps["position"][is_event]
+            ids = list(map(ids.__getitem__, positions.tolist()))
+            times = None if times is None else times[positions]
+            if len(ids) < len(candidates):
+                columns = self._flatten(select(mail.messages, positions.tolist()))
         learn = bool(teaches.all()) or teaches.tolist()
         yield self._prepare(plan, namings, start, ids, columns, times, learn)
 

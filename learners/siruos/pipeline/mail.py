@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress, repeat
-from operator import is_not
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from siruos.errors import Cause, RefusalError
-from siruos.labels.queue import NO_KEY, digest
+from siruos.labels.queue import digests
 from siruos.options import MAX_ID_LENGTH, Options
 from siruos.reading.alike import Alike
 from siruos.reading.messages import Message, Messages, has_features, outlines, pluck_all
@@ -32,6 +32,8 @@ class Mail:
     options: Options
 
     def part(self, start: int, stop: int) -> "Mail":
+        if stop - start == len(self.ids):
+            return self
         rows = slice(start, stop)
         columns = self.outlines[rows], self.ids[rows], self.labels[rows], self.only_label[rows]
         return Mail(self.messages[rows], *columns, self.options)
@@ -43,16 +45,14 @@ class Mail:
         except TypeError:
             distinct = self.labels
         blanks = [label for label in distinct if label_key(label) is None]
-        kinds = set(map(type, self.ids))
-        short_texts = kinds == {str} and max(map(len, self.ids)) <= MAX_ID_LENGTH
-        if not (short_texts or kinds <= {int, type(None)}):
-            for id_ in self.ids:
-                id_key(id_)
+        kinds = self._id_types
+        if not (kinds <= {int, type(None)} or max(map(len, self._keys)) <= MAX_ID_LENGTH):
+            id_key(max(self._keys, key=len))
         options = self.options
-        if any(label in blanks for label in set(compress(self.labels, self.only_label))):
+        if not set(blanks).isdisjoint(compress(self.labels, self.only_label)):
             field = options.label_value_field or options.label_field
             raise RefusalError(f"This late label has no {field!r}.", Cause.LABEL)
-        if any(self.only_label) and not self.keyed()[self.only_label].all():
+        if any(self.only_label) and not all(compress(self._keys, self.only_label)):
             field = options.label_id_field or options.id_field
             raise RefusalError(f"This late label has no id in {field!r}.", Cause.ID)
 
@@ -65,16 +65,21 @@ class Mail:
             return not self.only_label[position]
         return False
 
-    def keyed(self) -> NDArray[np.bool_]:
-        """Which messages have an id."""
-        ids = self.ids
-        if not set(map(type, ids)) <= {int, type(None)}:
-            ids = [one or None if type(one) is str else id_key(one) for one in ids]
-        return np.frombuffer(bytes(map(is_not, ids, repeat(None))), bool)
-
     def digests(self) -> NDArray[np.int64]:
-        keys = (str(one) if type(one) is int else id_key(one) for one in self.ids)
-        return np.array([NO_KEY if key is None else digest(key) for key in keys], np.int64)
+        return digests(self._keys)
+
+    @cached_property
+    def _id_types(self) -> set[type]:
+        return set(map(type, self.ids))
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        """The text of each id, or an empty one."""
+        if self._id_types == {str}:
+            return self.ids
+        if self._id_types == {int}:
+            return list(map(str, self.ids))
+        return [str(one) if type(one) is int else id_key(one) or "" for one in self.ids]
 
 
 def sort_mail(
@@ -97,9 +102,16 @@ def sort_mail(
             labels = _where(only_label, [spelled(options.label_value)] * len(labels), labels)
     shapes, special = outlines(messages), (options.id_field, options.label_field)
     if min(map(len, shapes[:1] if isinstance(messages, Alike) else shapes), default=3) <= 2:
-        for position, (shape, label) in enumerate(zip(shapes, labels, strict=True)):
-            if len(shape) <= 2 and label is not None:
-                only_label[position] |= not has_features(shape, special)
+        usual = set(special)
+        only_label = [
+            sure
+            or (
+                label is not None
+                and len(shape) <= 2
+                and (shape.keys() == usual or not has_features(shape, special))
+            )
+            for sure, shape, label in zip(only_label, shapes, labels, strict=True)
+        ]
     return Mail(messages, shapes, ids, labels, only_label, options)
 
 

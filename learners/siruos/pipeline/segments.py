@@ -114,16 +114,18 @@ class Segmenter:
     def _rows(self, steps: Array, new: Array, layout: Layout) -> Rows:
         rows = Rows(layout, np.ascontiguousarray(new), steps["lesson"].copy())
         if (waits := steps["held"]).any():
-            held = new[waits[steps["is_event"]]]
-            if (crowded := steps["crowded"][waits]).any():  # Half the bytes, for seven digits.
+            slots = steps["slot"][waits]
+            held = new if len(slots) == len(new) else new[waits[steps["is_event"]]]
+            if steps["crowded"].any():  # Half the bytes, for seven digits.
                 with np.errstate(over="ignore"):
-                    held[crowded] = held[crowded].astype(np.float32)
-            self.values.put(steps["slot"][waits], held)
+                    rounded = held.astype(np.float32)
+                held = np.where(steps["crowded"][waits, None], rounded, held)
+            self.values.put(slots, held)
         if len(new) < len(steps):
             late = rows.late = ~steps["is_event"]
             rows.values = np.empty((len(steps), new.shape[1]))
             rows.values[~late] = new
-            rows.values[late] = self.values.take(steps["slot"][late], new.shape[1])
+            self.values.fill(rows.values, steps["slot"], late)
         return rows
 
     def _join(self, new: Iterator[Record], steps: Array) -> list[Record]:

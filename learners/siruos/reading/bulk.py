@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from siruos.options import MAX_CATEGORIES, MAX_TEXT_LENGTH
 from siruos.reading.columns import Column, Indexed, Sparse, as_floats, as_list, cells, cut
 from siruos.reading.field import GAP, SMALL_NUMBERS, Field, key_of_number
-from siruos.reading.hashes import Hashes, hash_keys, hash_values
+from siruos.reading.hashes import Hashes, hash_codes, hash_values
 from siruos.reading.spelling import ADDRESS, Spelling
 from siruos.reading.times import DATE_OR_TIME
 from siruos.reading.values import BOOLEAN_WORDS, MISSING_WORDS
@@ -105,8 +105,10 @@ class ColumnReader:
                 self.codes[rows[np.isnat(column)]] = GAP
                 return None
         elif isinstance(column, np.ndarray) and field.is_coded and _takes_keys(field):
+            if kind == "i":
+                return self._keys(hash_values(column), rows)
             there = ~np.isnan(column)
-            if kind == "i" or (np.floor(column) == column)[there & np.isfinite(column)].all():
+            if (np.floor(column) == column)[there & np.isfinite(column)].all():
                 self.codes[rows[~there]] = GAP
                 return self._keys(hash_values(column[there]), rows[there])
         values = as_list(column)
@@ -158,17 +160,17 @@ class ColumnReader:
             keys, odd = hash_values(values), []
         elif kinds == {str} and (field.is_coded or field.kind == "open"):
             keys, odd = _text_keys(field, values)
-        done, listed = 0, rows.tolist()
+        done = 0
         for position in [*odd, len(values)]:
             if position - done >= _FEW and _takes_keys(field):
                 self._keys(keys[done:position], rows[done:position])
                 codes = self.codes[rows[done:position]]
                 for at in np.flatnonzero(codes < len(field.categories.codes)).tolist():
-                    if values[done + at] not in field.known and self._learning[listed[done + at]]:
+                    if values[done + at] not in field.known and self._learning[rows[done + at]]:
                         field.remember(values[done + at], float(codes[at]))
                 done = position
             for single in range(done, min(position + 1, len(values))):
-                self._one(listed[single], values[single])
+                self._one(int(rows[single]), values[single])
             done = position + 1
 
     def _keys(self, keys: Hashes, rows: Rows) -> None:
@@ -209,18 +211,22 @@ def plain_numbers(column: Column, spelling: Spelling) -> Floats | None:
 
 def _text_keys(field: Field, values: list[str]) -> tuple[Hashes, list[int]]:
     """The hash of each text's key, and the positions of the texts for which it does not hold."""
-    texts = list(map(str.strip, values))
-    positions = range(len(texts))
+    lower = not field.literal and field.kind != "identifier"
+    keys, others = hash_codes(values, lower)
+    if not field.is_coded and any(map(str.isdigit, values)):
+        others = list(range(len(values)))
+    if not others:
+        return keys, []
+    texts = [values[at].strip() for at in others]
     odd = set(
-        compress(positions, map(_ODD_AMONG_CODES if field.is_coded else _ODD_AMONG_WORDS, texts))
+        compress(others, map(_ODD_AMONG_CODES if field.is_coded else _ODD_AMONG_WORDS, texts))
     )
     joined = "\n".join(texts) + "\n"
     if not joined.isascii() or ".\n" in joined or max(map(len, texts)) > MAX_TEXT_LENGTH:
         odd.update(
             at
-            for at, text in enumerate(texts)
+            for at, text in zip(others, texts, strict=True)
             if not text.isascii() or text.endswith(".") or len(text) > MAX_TEXT_LENGTH
         )
-    if not field.literal and field.kind != "identifier":
-        texts = list(map(str.lower, texts))
-    return hash_keys(texts), sorted(odd)
+    keys[others] = hash_codes(texts, lower)[0]
+    return keys, sorted(odd)

@@ -3,11 +3,11 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
+from siruos.engine.compiler import Array, kernel
 from siruos.options import MAX_CATEGORIES
 from siruos.reading.hashes import Hashes
 
@@ -53,30 +53,51 @@ class Categories:
         self, keys: Hashes, learning: NDArray[np.bool_]
     ) -> tuple[NDArray[np.float64], dict[int, int]]:
         """`read` for each key, and the room from each position at which it grows."""
-        listed = keys.tolist()
-        codes = np.fromiter(map(self.codes.get, listed, repeat(math.nan)), float, len(listed))
-        rooms: dict[int, int] = {}
-        uncoded, done = np.flatnonzero(np.isnan(codes)), 0
-        while done < len(uncoded) and len(self.codes) < MAX_CATEGORIES:
-            positions = uncoded[done : done + self.ROUND - self.uncoded % self.ROUND]
-            done += len(positions)
-            if not (learning[positions].all() and self._sight(keys[positions].tolist())):
-                for position in positions.tolist():
-                    room = self.room
-                    codes[position] = self.read(listed[position], learning[position])
-                    if self.room != room:
-                        rooms[position] = self.room
-        rest = uncoded[done:]
-        codes[rest] = list(map(self.codes.get, keys[rest].tolist(), repeat(math.nan)))
+        codes, rooms = self._look_up(keys), {}
+        uncoded = np.flatnonzero(codes != codes)
+        while len(uncoded) and len(self.codes) < MAX_CATEGORIES:
+            if not self.uncoded % self.ROUND:
+                uncoded = uncoded[self._pass_rounds(keys, uncoded, learning) :]
+            size, known = self.ROUND - self.uncoded % self.ROUND, len(self.codes)
+            positions, uncoded = uncoded[:size], uncoded[size:]
+            listed = keys[positions].tolist()
+            if learning[positions].all() and self._sight(listed):
+                continue
+            for position, key in zip(positions.tolist(), listed, strict=True):
+                room = self.room
+                codes[position] = self.read(key, learning[position])
+                if self.room != room:
+                    rooms[position] = self.room
+            if len(self.codes) > known:
+                codes[uncoded] = later = self._look_up(keys[uncoded])
+                uncoded = uncoded[later != later]
         return codes, rooms
 
+    def _look_up(self, keys: Hashes) -> NDArray[np.float64]:
+        codes = np.empty(len(keys))
+        known = np.fromiter(self.codes, np.uint64, len(self.codes))
+        _look_up(known, np.zeros(8 * MAX_CATEGORIES, np.int16), np.ascontiguousarray(keys), codes)
+        return codes
+
+    def _pass_rounds(
+        self, keys: Hashes, uncoded: NDArray[np.intp], learning: NDArray[np.bool_]
+    ) -> int:
+        """Count whole rounds in which no key earns a code, and give the number of their keys."""
+        rounds = uncoded[: len(uncoded) // self.ROUND * self.ROUND].reshape(-1, self.ROUND)
+        if not (len(rounds) and self.crowded) or self.sightings:
+            return 0
+        ordered = np.sort(keys[rounds])
+        quiet = (ordered[:, 3:] != ordered[:, :-3]).all(axis=1) & learning[rounds].all(axis=1)
+        self.uncoded += (passed := self.ROUND * [*quiet.tolist(), False].index(False))
+        return passed
+
     def _sight(self, keys: list[int]) -> bool:
-        """Count keys of one round together, unless one of them has or earns a code."""
-        if not self.crowded or not self.codes.keys().isdisjoint(keys):
+        """Count keys of one round together, unless one of them earns a code."""
+        if not self.crowded:
             return False
         sightings = self.sightings.copy()
         sightings.update(keys)
-        if max(sightings.values()) >= 4:
+        if max(sightings.values(), default=0) >= 4:
             return False
         self.sightings = sightings
         self._count(len(keys))
@@ -86,3 +107,19 @@ class Categories:
         self.uncoded += uncoded
         if self.uncoded % self.ROUND == 0:
             self.sightings.clear()
+
+
+@kernel
+def _look_up(known: Array, index: Array, keys: Array, codes: Array) -> None:
+    """Each key's place among the known, or NaN. `index` is empty, and has room to spare."""
+    mask = np.uint64(len(index) - 1)
+    for code in range(min(len(known), MAX_CATEGORIES)):
+        place = known[code] & mask
+        while index[place]:
+            place = (place + np.uint64(1)) & mask
+        index[place] = code + 1
+    for row, key in enumerate(keys):
+        place = key & mask
+        while index[place] and known[index[place] - 1] != key:
+            place = (place + np.uint64(1)) & mask
+        codes[row] = index[place] - 1 if index[place] else np.nan

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from siruos.engine.compiler import Array, inline, kernel
+from siruos.options import MAX_TEXT_LENGTH
 from siruos.reading.columns import Column, Indexed, Sparse, as_list
 from siruos.reading.values import BOOLEAN_WORDS, MISSING_WORDS, text_key
 
@@ -25,6 +26,18 @@ _START = np.uint64(0x243F6A8885A308D3)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _TEN = np.uint64(10)
 _EXACT = 2.0**63
+
+_DIGIT, _LETTER, _B_TO_D, _NO_HEX, _UNUSUAL = (1 << bit for bit in range(5))
+_BYTES = (r"\d", "[a-z]", "[b-d]", r"[^-\da-f]", "[^!-~]")
+_KINDS = np.array(
+    [
+        sum(bool(re.match(kind, chr(byte), re.I | re.A)) << bit for bit, kind in enumerate(_BYTES))
+        for byte in range(256)
+    ],
+    np.uint8,
+)
+"""For each byte, which of those it is."""
+_LONGEST_WORD, _LONGEST_DATE = len("infinity"), len("24-September-2031")
 
 
 def hash_value(value: Any) -> int:
@@ -54,22 +67,37 @@ def hash_values(column: Column) -> Hashes:
     if kinds == {int} and min(column) >= -(2**63) and max(column) < 2**63:
         return _hash_array(np.array(column, np.int64))
     if kinds <= {str, type(None)}:
-        texts = list(map(str.strip, column if kinds == {str} else [one or "" for one in column]))
-        hashes = hash_keys(texts)
-        for row in compress(range(len(texts)), map(_RESPELLED, texts)):
-            hashes[row] = hash_value(texts[row])
+        texts = column if kinds == {str} else [one or "" for one in column]
+        hashes, others = hash_codes(texts)
+        if others:
+            rest = list(map(texts.__getitem__, others))
+            hashes[others] = list(map(_hash_texts(list(set(rest))).__getitem__, rest))
         return hashes
     return np.fromiter(map(hash_value, column), np.uint64, len(column))
 
 
-def hash_keys(keys: list[str]) -> Hashes:
-    """`hash_key` of each text."""
-    joined = "\0".join(keys)
-    if joined.count("\0") != len(keys) - 1:
-        return np.fromiter(map(hash_key, keys), np.uint64, len(keys))
-    hashes = np.empty(len(keys), np.uint64)
-    _hash_joined(joined.encode(errors="surrogatepass"), hashes)
-    return hashes
+def _hash_texts(distinct: list[str]) -> dict[str, int]:
+    texts = list(map(str.strip, distinct))
+    hashes = hash_codes(texts)[0].tolist()
+    for row in compress(range(len(texts)), map(_RESPELLED, texts)):
+        hashes[row] = hash_value(texts[row])
+    return dict(zip(distinct, hashes, strict=True))
+
+
+def hash_codes(texts: list[str], lower: bool = False) -> tuple[Hashes, list[int]]:
+    """`hash_key` of each text, and the positions of those that may be more than a plain code.
+
+    A plain code, such as `card-17` or a UUID, is no date, number or word of any meaning, and has
+    nothing to strip. Digits alone count as one. With `lower`, ASCII is hashed in lower case.
+    """
+    joined = "\0".join(texts)
+    if joined.count("\0") != len(texts) - 1:
+        hashes = map(hash_key, map(str.lower, texts) if lower else texts)
+        return np.fromiter(hashes, np.uint64, len(texts)), list(range(len(texts)))
+    found, plain = np.empty(len(texts), np.uint64), np.empty(len(texts), bool)
+    data = joined.encode(errors="surrogatepass")
+    _hash_joined(data.lower() if lower else data, _KINDS, found, plain)
+    return found, np.flatnonzero(~plain).tolist()
 
 
 def _hash_array(values: NDArray[Any]) -> Hashes:
@@ -124,10 +152,23 @@ def _hash_wholes(numbers: Array, hashes: Array) -> None:
         hashes[row] = _hash_whole(numbers[row])
 
 
+@inline
+def _is_plain(data: Array, start: int, stop: int, kinds: Array) -> bool:
+    size, seen = stop - start, 0
+    for place in range(start, stop):
+        seen |= kinds[data[place]]
+    if seen & _UNUSUAL or not 2 <= size <= MAX_TEXT_LENGTH or data[stop - 1] == ord("."):
+        return False
+    if kinds[data[start]] & _LETTER:  # A date that begins with one has a space.
+        return bool(seen & _DIGIT or size > _LONGEST_WORD)
+    return seen == _DIGIT or bool(size > _LONGEST_DATE and seen & _B_TO_D and not seen & _NO_HEX)
+
+
 @kernel
-def _hash_joined(data: Array, hashes: Array) -> None:
+def _hash_joined(data: Array, kinds: Array, hashes: Array, plain: Array) -> None:
     row = start = 0
     for stop in range(len(data) + 1):
         if stop == len(data) or data[stop] == 0:
             hashes[row] = _hash_bytes(data, start, stop)
+            plain[row] = _is_plain(data, start, stop, kinds)
             row, start = row + 1, stop + 1

@@ -31,7 +31,7 @@ def outlines(messages: Messages) -> Sequence[Message]:
 def select(messages: Messages, positions: list[int]) -> Messages:
     if isinstance(messages, Alike):
         return messages.take(positions)
-    return [messages[position] for position in positions]
+    return list(map(messages.__getitem__, positions))
 
 
 def pluck_all(messages: Messages, path: str) -> list[Any]:

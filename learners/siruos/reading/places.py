@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 
 from siruos.engine.contract import State
 from siruos.options import MAX_FIELDS
-from siruos.reading.hashes import hash_keys
+from siruos.reading.hashes import hash_codes
 
 FOUNDERS = 128
 """The first event's keys get a place on sight, unless it has more than these."""
@@ -50,7 +50,7 @@ class Places:
         late = max(0, len(self.held) - self._founders) + len(names) - 1
         needed = 1 if founding and len(names) <= FOUNDERS else min(1 + late // STEP, 3 + row // 3)
         admitted, sightings, names = [], self._sightings, sorted(names)
-        for name, key in zip(names, hash_keys(names).tolist(), strict=True):
+        for name, key in zip(names, hash_codes(names)[0].tolist(), strict=True):
             sightings[key] = count = sightings.get(key, 0) + 1
             if count >= needed and len(self.held) < MAX_FIELDS:
                 del sightings[key]
