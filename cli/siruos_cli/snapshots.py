@@ -117,10 +117,11 @@ def resize(
     bootstrap_servers: options.BootstrapServers = None,
     kafka_config: options.KafkaConfig = None,
 ) -> None:
-    """Give an application more models. Stop its workers first.
+    """Give an application more or fewer models. Stop its workers first.
 
     What is learned, and the events that wait for labels, are kept. With a multiple of the present
-    number, each card or other key also keeps its history.
+    number, each card or other key also keeps its history. With fewer, the others are retired: they
+    get no more events, but still join their labels and pass on the rare rows.
     """
     open_application(name, bootstrap_servers, kafka_config).resize(models)
     output.say(f"{name} has {models} models. Start its workers with --models {models}.")

@@ -188,6 +188,7 @@ class Status(Struct, kw_only=True):
     hints: which option is probably wrong, if any seems to be.
     labels_stopped, lacking_fields, alarms: what fails the worker's /modelz.
     traffic: the last traffic message.
+    retired: whether the model gets only labels, since the application was given fewer models.
     """
 
     partition: int
@@ -217,6 +218,7 @@ class Status(Struct, kw_only=True):
     lacking_fields: list[str] = []
     alarms: list[Move] = []
     traffic: Traffic | None = None
+    retired: bool = False
 
 
 class DeadLetter(Struct, kw_only=True):

@@ -49,6 +49,44 @@ def test_events_go_by_key_and_labels_find_them_across_a_resize(kafka, topic, lab
     assert all(each["prediction"] for each in said if each["id"] >= 600)
 
 
+@pytest.mark.parametrize("wait", [10**6, 100])
+def test_retired_models_join_their_labels_and_can_come_back(kafka, topic, labels, wait):
+    pairs = [
+        split_label(event | {"at": 1.8e9 + event["id"] // 4}) for event in card_events(0, 1500)
+    ]
+    rules = Options(window=WINDOW, time_field="at", label_wait=wait)
+    options, sent = {"label_topic": labels, "options": rules}, 0
+
+    def work(models, until):
+        nonlocal sent
+        if sent:
+            Application(kafka.cluster, topic).resize(models)
+        kafka.fill(labels, [label for _, label in pairs[max(sent - 200, 0) : sent]])
+        kafka.fill(topic, [event for event, _ in pairs[sent:until]], by="card")
+        kafka.work(topic, models=models, **options)
+        kafka.fill(labels, [label for _, label in pairs[sent : until - 200]])
+        sent = until
+        return kafka.work(topic, models=models, **options)
+
+    before = [status.events for status in work(3, 400).statuses()]
+    worker = work(1, 1100)
+    assert [(each.events, each.retired) for each in worker.statuses()] == [
+        (before[0] + 700, False),
+        *((events, True) for events in before[1:]),
+    ]
+    assert [each.labelled for each in worker.statuses()[1:]] == before[1:]
+    with pytest.raises(SiruosError, match="has --models 1"):
+        kafka.work(topic, models=3, **options)
+
+    first, second, third = work(2, 1500).statuses()
+    assert (first.retired, second.retired, third.retired) == (False, False, True)
+    copied = wait == 100
+    assert first.events + second.events == 1500 - before[2] - copied * before[1]
+    said = kafka.read(f"{topic}.predictions")
+    assert sorted(each["id"] for each in said) == list(range(1500))
+    assert all(each["prediction"] for each in said if each["id"] >= 400)
+
+
 def test_an_application_that_routed_by_id_keeps_doing_so(kafka, topic, labels, monkeypatch):
     kafka.create(f"{topic}.merged", 3)
     pairs, locate = [split_label(event) for event in card_events(0, 200)], Recovery.locate

@@ -78,9 +78,9 @@ class Assignment:
                 self._located = self._locate(dict.fromkeys(unopened, "model"))
             return self._open(min(self._located))
         if self._merge_due:
-            count = self.topics[self._config.log].partitions
+            merger = self.partitions[self._merger].checkpoint()
             starts = self._locate(self._source_roles())
-            self.merge = Merge(self._config, self._decoder, starts, count)
+            self.merge = Merge(self._config, self._decoder, starts, merger)
             self.changed = time.monotonic()
         return None
 

@@ -66,7 +66,7 @@ class Partition:
     ) -> None:
         self._config, self._decoder, self._outputs = config, decoder, outputs
         self.pipeline = pipeline
-        self.place = checkpoint.place
+        self.place, self.retired = checkpoint.place, checkpoint.retired
         self.position = checkpoint.offset
         self._start = checkpoint
         self.committed: Checkpoint | None = None
@@ -132,6 +132,7 @@ class Partition:
             "pipeline": self.pipeline.get_state(),
             "dead_letters": self.dead_letters,
             "begun": self._begun,
+            "time": self.pipeline.intake.join.time,
             "history": msgspec.to_builtins(self.history),
             "from_file": self.from_file,
             "id_from_key": config.id_from_key,
@@ -212,7 +213,8 @@ class Partition:
         if seen:
             self.outbox += outputs.traffic(seen)
         if output.shared:
-            self.outbox.append(outputs.shared(output.shared, partition, records.timestamps[-1]))
+            models, timestamp = self._start.models, records.timestamps[-1]
+            self.outbox.append(outputs.shared(output.shared, partition, models, timestamp))
         for _, champion in reigns[1:]:
             log.info("Promoted a challenger", partition=partition, champion=champion)
         if records.refusals:

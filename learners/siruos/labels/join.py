@@ -197,6 +197,11 @@ class Join:
         self._keys.drop_before(self._earliest)
         return Plan(notes.steps[: progress["steps"]], closings)
 
+    @property
+    def time(self) -> float:
+        """About the time of the latest event that has waited."""
+        return float(np.median(self._books.clock.recent["time"]))
+
     def end(self) -> None:
         """No more labels will come. The next plan closes every event."""
         self._rules["ended"] = True

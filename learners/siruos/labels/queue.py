@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siruos.engine.compiler import Array, inline, kernel, signed
 from siruos.engine.contract import State
@@ -19,7 +20,7 @@ NO_KEY = -1
 _FARTHEST_LINK = 2**32 - 1
 
 
-def digests(keys: list[str]) -> Array:
+def digests(keys: list[str]) -> NDArray[np.int64]:
     """Each id as 63 bits, the same in every process. An empty id is none."""
     blake = hashlib.blake2s
     hashed = [blake(key.encode(errors="surrogatepass"), digest_size=8).digest() for key in keys]

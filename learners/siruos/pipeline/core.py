@@ -187,6 +187,7 @@ class Pipeline:
         """
         output, sharing = Output(), self._sharing
         if not (self._peers or shared or sharing.inbox):
+            sharing.count(len(messages))
             self._take(messages, keys, timestamps, from_label_topic, output)
         else:
             for part, closes in sharing.stretches(len(messages)):
@@ -225,7 +226,8 @@ class Pipeline:
 
     def _take_shared(self) -> None:
         intake, letters, self._sharing.inbox = self.intake, self._sharing.inbox, []
-        self._sharing.judge(intake.class_counts, intake.default)
+        if self._peers:
+            self._sharing.judge(intake.class_counts, intake.default)
         if letters and intake.learning:
             rows = intake.read_shared(letters)
             self._run(rows, [], list(intake.encoder.classes.labels), intake.columns())()

@@ -33,6 +33,10 @@ class Sharing:
         """Per class and then for NO_CLASS, whether its rows are passed on."""
         self._messages = 0
 
+    def count(self, messages: int) -> None:
+        """Pass messages among which nothing is to be taken in or passed on."""
+        self._messages += messages
+
     def stretches(self, count: int) -> Iterator[tuple[range, bool]]:
         """Cut the next messages at the points, and say of each part if it ends at one."""
         start = 0

@@ -21,7 +21,7 @@ ORIGIN = np.dtype([("flags", "u1"), ("partition", ">i4"), ("offset", ">i8"), ("t
 
 _MOST, _MOST_BYTES = 64, 256 << 10
 _KEYS = [b"\xffsiruos.bundle.2/%d" % size for size in range(_MOST + 1)]
-_SIZES = {key: size for size, key in enumerate(_KEYS) if size}
+_SIZES: dict[bytes | None, int] = {key: size for size, key in enumerate(_KEYS) if size}
 _FIRST_HEADER = "siruos.origin.1"
 """Version 1 is a single message, with its origin and then any refusal in this header."""
 _REASON_CHARACTERS = 1000
@@ -73,7 +73,8 @@ def unpack(messages: list[Any]) -> Contents:
             refusals[start + index] = RefusalError(text, Cause.__members__.get(name, Cause.FORMAT))
         start += len(keys)
     origins = np.frombuffer(b"".join(bundle[0] for bundle in bundles), ORIGIN)
-    keys, values = (list(chain.from_iterable(bundle[at] for bundle in bundles)) for at in (1, 2))
+    keys = list(chain.from_iterable(bundle[1] for bundle in bundles))
+    values = list(chain.from_iterable(bundle[2] for bundle in bundles))
     return Contents(origins, keys, values, refusals)
 
 

@@ -114,15 +114,16 @@ class Merge:
         config: WorkerConfig,
         decoder: Decoder,
         starts: Mapping[Place, tuple[Checkpoint | None, Checkpoint]],
-        models: int,
+        merger: Checkpoint,
     ) -> None:
+        """`merger` is that of the merged topic's first partition."""
         by_key = all(start.routing == "key" for _, start in starts.values())
         starts = {
             place: (stored, replace(start, routing="key" if by_key else "id"))
             for place, (stored, start) in starts.items()
         }
-        self._router = Router(config, decoder, models, by_key)
-        self._sharing = models if by_key and models > 1 else 0
+        self._router = Router(config, decoder, merger.models, merger.partitions, by_key)
+        self._sharing = merger.models if by_key and merger.models > 1 else 0
         self._of_labels = np.array([place.topic != config.topic for place in starts])
         self.sides = {place: Side(*pair) for place, pair in starts.items()}
         self.outbox: list[Parcel] = []

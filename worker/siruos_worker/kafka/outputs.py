@@ -138,9 +138,9 @@ class Outputs:
             values = list(map(_encoder.encode, messages))
             yield Parcel(self._topics.traffic, values, keys, [BY_KEY] * len(keys))
 
-    def shared(self, rows: list[bytes], sender: int, timestamp: int) -> Parcel:
+    def shared(self, rows: list[bytes], sender: int, models: int, timestamp: int) -> Parcel:
         """One model's rare rows, for each of the others."""
-        others = [n for n in range(self._existing[self._topics.merged].partitions) if n != sender]
+        others = [n for n in range(models) if n != sender]
         fitting: list[Any] = [row for row in rows if len(row) <= MAX_MESSAGE_BYTES]
         origins = origins_of(len(fitting), SHARED | COPY, sender, 0, timestamp)
         contents = Contents(origins, [None] * len(fitting), fitting, {})

@@ -69,12 +69,6 @@ def provision(
         found |= _create(admin, missing)
 
     models = found[config.log].partitions
-    if config.models not in (None, models):
-        raise SiruosError(
-            f"The application {topics.name} has --models {models}, one for each partition of "
-            f"{topics.merged}. To change that, stop its workers and run "
-            f"`siruos snapshots resize --name {topics.name} --models {config.models}`."
-        )
     return found | widen(admin, found, (topics.snapshots, topics.waiting, topics.versions), models)
 
 

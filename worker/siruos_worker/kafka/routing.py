@@ -36,8 +36,12 @@ class Router:
     A message is only decoded here if its key and topic do not settle where it goes.
     """
 
-    def __init__(self, config: WorkerConfig, decoder: Decoder, models: int, by_key: bool) -> None:
-        self._config, self._decoder, self._models, self._by_key = config, decoder, models, by_key
+    def __init__(
+        self, config: WorkerConfig, decoder: Decoder, models: int, logs: int, by_key: bool
+    ) -> None:
+        """Of the merged topic's `logs`, the first `models` get events. The rest are retired."""
+        self._config, self._decoder, self._by_key = config, decoder, by_key
+        self._models, self._logs = models, logs
         self._time_field: bytes | None = None
         """What a replay says of its time field, which each model needs with its first event."""
 
@@ -63,7 +67,7 @@ class Router:
             self._time_field = time_field_header(messages[from_label_topic.argmin()])
         header = None if self._time_field is None else [(TIME_FIELD_HEADER, self._time_field)]
 
-        for model in range(self._models):
+        for model in range(self._logs):
             if len(chosen := np.flatnonzero((targets == model) | (is_label & self._by_key))):
                 own = origins.take(chosen)
                 own["flags"][targets[chosen] != model] |= COPY
@@ -75,14 +79,16 @@ class Router:
                 contents = Contents(own, keys[chosen].tolist(), values[chosen].tolist(), refusals)
                 names, bundles = zip(*pack(contents, sum(sizes)), strict=True)
                 size, topic = len(bundles), self._config.topics.merged
-                yield Parcel(topic, bundles, names, [model] * size, header and [header] * size)
+                yield Parcel(
+                    topic, bundles, names, [model] * size, [header] * size if header else None
+                )
 
     def _hashes(
         self, records: Records, is_label: NDArray[np.bool_], fitting: bool
     ) -> NDArray[np.int64]:
         """A number for each message to go by. Corrects `is_label` for those that it decodes."""
         config, keys = self._config, records.keys
-        if fitting and self._models == 1:
+        if fitting and self._logs == 1:
             return np.zeros(len(keys), np.int64)
         keyed, hashes = np.ones(len(keys), np.bool_), np.zeros(len(keys), np.int64)
         if not all(keys):

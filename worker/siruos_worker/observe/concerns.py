@@ -11,7 +11,7 @@ def concerns(statuses: Iterable[Status]) -> dict[str, str]:
     """One line for each matter, by its kind, however many models have it."""
     found: dict[str, str] = {}
     lacking: dict[str, None] = {}
-    for status in statuses:
+    for status in (each for each in statuses if not each.retired):
         if status.labels_stopped:
             found["labels"] = (
                 "The labels have stopped. Scoring goes on, and learning is held until they return."

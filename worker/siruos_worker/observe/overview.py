@@ -136,11 +136,13 @@ class Overview:
         heard = [status for status in statuses if now - status.timestamp < SILENT_SECONDS]
         # A status names the learners that run now, while old windows may name others.
         names = dict.fromkeys(name for status in statuses for name in status.model_bytes)
+        retired = {status.partition for status in statuses if status.retired}
+        active = [status for status in statuses if not status.retired]
         learners = []
         baseline = Tally()
         for name in names or list(self._histories):
             history = self._histories[name]
-            recent = history.recent.values()
+            recent = [one for number, one in history.recent.items() if number not in retired]
             pooled = history.total if whole else _sum(w for r in recent for w in r.final.values())
             early = _sum(window for one in recent for window in one.provisional.values())
             baseline = max(baseline, pooled.baseline, key=lambda tally: tally.rows)
@@ -149,7 +151,7 @@ class Overview:
                 scores=pooled.tally.scores(),
                 provisional=early.tally.scores() if early.tally.rows else None,
                 pending=early.pending,
-                alerts=_alerts(name, statuses),
+                alerts=_alerts(name, active),
                 trend=_trend(_latest(history.by_time)),
                 drifts=pooled.drifts,
                 model_bytes=sum(status.model_bytes.get(name, 0) for status in statuses),
@@ -168,7 +170,7 @@ class Overview:
             workers=len({status.worker for status in heard}),
             learners=learners,
             baseline=baseline.scores() if baseline.rows else None,
-            moved=_moved(statuses),
+            moved=_moved(active),
             warnings=warnings,
         )
 

@@ -151,6 +151,7 @@ class Reporter:
             lacking_fields=list(partition.pipeline.lacking_fields()),
             alarms=[move for _, move in alarms.values()],
             traffic=partition.traffic,
+            retired=partition.retired,
             **{name: counts[name] for name in _COUNTS},
         )
 
@@ -162,6 +163,8 @@ class Reporter:
             log.info("A warning no longer holds", warning=before[kind])
 
     def _log_losses(self) -> None:
+        # An event that became the default label has expired too, but was not lost.
+        self._unlogged["expired"] -= self._unlogged.pop("defaulted", 0)
         for name, message in _LOSSES.items():
             if count := self._unlogged.pop(name, 0):
                 detail = {"last_reason": str(self._refusal)} if name == "dead_letters" else {}

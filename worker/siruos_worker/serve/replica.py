@@ -112,7 +112,8 @@ class Replica:
 
     def _start_over(self) -> None:
         end = self._broker.catalogue.offsets(self._control).stop
-        self._checkpoints = {each.partition: each for each in self._application.checkpoints()}
+        found = self._application.checkpoints()
+        self._checkpoints = {each.partition: each for each in found if not each.retired}
         self._outdated = set(self._checkpoints)
         self._feed.start(self._control, end)
 
@@ -160,7 +161,7 @@ class Replica:
         """A model whose state no longer follows from its earlier snapshots is restored again."""
         for message in run.messages:
             new = decode(message.value() or b"")
-            if new and new.role == "model":
+            if new and new.role == "model" and not new.retired:
                 old, self._checkpoints[new.partition] = self._checkpoints.get(new.partition), new
                 if not (old and old.changes == new.changes and {*old.snapshots} & {*new.snapshots}):
                     self._outdated.add(new.partition)
@@ -210,7 +211,7 @@ class Replica:
 
     def _find_keys(self) -> None:
         """Once all models are there, and again while the topic has given nothing to go by."""
-        count = max((each.partitions for each in self._checkpoints.values()), default=1)
+        count = max((each.models for each in self._checkpoints.values()), default=1)
         settled = self._keys and self._keys.models == count and self._keys.informed
         if not settled and self._serving.keys() >= set(range(count)):
             self._keys = Keys(self._config, count, [*self._sample()] if count > 1 else [])

@@ -95,7 +95,7 @@ class Application:
             topic=sources[0],
             name=self._topics.name,
             label_topic=state.get("label_topic", sources[-1] if merged else None),
-            models=checkpoint.partitions if merged else None,
+            models=checkpoint.models if merged else None,
             id_from_key=state["id_from_key"],
             options=msgspec.convert(state["pipeline"]["options"], Options),
         )
@@ -131,25 +131,34 @@ class Application:
         return Place(self._topics.changes, 0)
 
     def resize(self, models: int) -> None:
-        """Add models. Each starts as a copy of the one whose keys it takes, if that is one."""
+        """Retire the models beyond this number, or add copies of those whose keys they take."""
         topics, found = self._topics, read_lasting(self._catalogue, self._topics)
         old = {each.partition: each for each in found.values() if each.role == "model"}
-        if not old or old[min(old)].topic != topics.merged or models < len(old):
+        if not old or old[min(old)].topic != topics.merged:
             raise SiruosError(
-                f"{topics.name} has {len(old)} models. Only an application with --models or "
-                "--label-topic can be resized, and only to more models, since Kafka cannot take "
-                f"partitions away. {start_afresh(topics.name)}"
+                f"{topics.name} has a model for each partition. Only an application with "
+                f"--models or --label-topic can be resized. {start_afresh(topics.name)}"
             )
         self._delete_group()
         stores = topics.snapshots, topics.waiting, topics.versions, topics.merged
         widen(self._admin, self._found, stores, models)
-        checkpoints = [replace(each, routing="key") for each in found.values()]
+        donors = [old[number] for number in sorted(old) if not old[number].retired]
         for number in range(models):
-            if number not in old:
-                checkpoints.append(self._copy(old[sorted(old)[number % len(old)]], number, models))
-        self._write({each.key: msgspec.json.encode(each) for each in checkpoints})
+            own, donor = old.get(number), donors[number % len(donors)]
+            if own is None or (own.retired and self._has_fallen_behind(own, donor)):
+                old[number] = self._copy(donor, number, own.offset if own else 0)
+        size = {"partitions": max(models, donors[0].partitions), "active": models}
+        found |= {each.key: replace(each, **size) for each in old.values()}
+        self._write(
+            {key: msgspec.json.encode(replace(each, routing="key")) for key, each in found.items()}
+        )
 
-    def _copy(self, donor: Checkpoint, number: int, models: int) -> Checkpoint:
+    def _has_fallen_behind(self, retired: Checkpoint, donor: Checkpoint) -> bool:
+        """Whether the stream has gone on for longer than any of its events would have waited."""
+        then, now = (self._read(each)[1] for each in (retired, donor))
+        return bool(now.get("time", 0) - then.get("time", 0) > self.config().options.label_wait)
+
+    def _copy(self, donor: Checkpoint, number: int, offset: int) -> Checkpoint:
         """The worker drops the copy's waiting events, which stay the donor's."""
         state = self._read(donor)[1] | {"copied": True, "dead_letters": 0}
         history = msgspec.convert(state.get("history", {}), History)
@@ -159,15 +168,8 @@ class Application:
             if (model := self._store.load(donor.partition, each))
         ]
         state["history"] = msgspec.to_builtins(history)
-        pointer = self._store.upload(number, 0, state)
-        return replace(
-            donor,
-            partition=number,
-            partitions=models,
-            offset=0,
-            snapshots=(pointer,),
-            routing="key",
-        )
+        pointer = self._store.upload(number, offset, state)
+        return replace(donor, partition=number, offset=offset, snapshots=(pointer,))
 
     def _write(self, records: Mapping[bytes, bytes | None]) -> None:
         """All or none of these reach the checkpoint topic."""

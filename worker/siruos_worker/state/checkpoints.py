@@ -58,6 +58,8 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     snapshots: tuple[Pointer, ...] = ()
     routing: Literal["id", "key"] = "id"
     """How the merge picks an event's model. By key, the models share labels and rare rows."""
+    active: int | None = None
+    """How many partitions of the merged topic get events, if it was resized."""
     changes: int = 0
     """The number of the last change that the model has applied."""
     writer: str = ""
@@ -68,9 +70,18 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
         return Place(self.topic, self.partition)
 
     @property
+    def models(self) -> int:
+        return self.active or self.partitions
+
+    @property
+    def retired(self) -> bool:
+        """Whether this model gets only labels, and passes on what the rare ones teach."""
+        return self.partition >= self.models
+
+    @property
     def peers(self) -> int:
-        """How many other models share labels and rare rows with this one, if the log is merged."""
-        return self.partitions - 1 if self.routing == "key" else 0
+        """How many other models get this one's rare rows, if the log is merged."""
+        return self.models - (not self.retired) if self.routing == "key" else 0
 
     @property
     def key(self) -> bytes:

@@ -60,8 +60,11 @@ class Recovery:
                 partitions=info.partitions,
                 offset=max(held.start, starts.get(place, 0)),
                 routing=old.routing if old else "key",
+                active=old.active if old else None,
                 writer=writer,
             )
+            if role == "model":
+                self._check_models(start)
             if old is not None:
                 self._check_topic(old, start, held)
                 self._check_retention(place, old.offset, held)
@@ -111,6 +114,14 @@ class Recovery:
             **detail,
         )
         return partition
+
+    def _check_models(self, start: Checkpoint) -> None:
+        name, asked = self._config.topics.name, self._config.models
+        if asked not in (None, start.models):
+            raise SiruosError(
+                f"The application {name} has --models {start.models}. To change that, stop its "
+                f"workers and run `siruos snapshots resize --name {name} --models {asked}`."
+            )
 
     def _check_topic(self, old: Checkpoint, new: Checkpoint, held: range) -> None:
         if not same_topic(old.topic_id, new.topic_id):
