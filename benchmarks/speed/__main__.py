@@ -1,4 +1,4 @@
-"""Every speed target, with its peer in the same run. It ends with the table in docs/performance.md.
+"""Every speed target, with its peer in the same run. It ends with a table of figures and targets.
 
     python -m benchmarks.speed [PART ...]
 
@@ -12,7 +12,7 @@ import sys
 from contextlib import ExitStack
 
 from benchmarks.scoring import print_row
-from benchmarks.speed import cards, java, kafka, offline
+from benchmarks.speed import cards, interfaces, java, kafka, offline
 from benchmarks.speed.rig import Rig
 from tests.brokers.apache import ApacheKafka
 
@@ -26,6 +26,7 @@ OFFLINE = {
 ON_KAFKA = {
     "river": kafka.against_river,
     "overhead": kafka.beyond_the_model,
+    "interfaces": interfaces.interfaces,
     "latency": kafka.latency,
     "retraining": kafka.retraining,
     "partitions": kafka.partitions,
