@@ -111,12 +111,9 @@ def evaluate(
         _warm_up(learner)
     with ExitStack() as stack:
         threaded = threads and cores() > 1
-        pipeline = Pipeline(
-            learners,
-            options,
-            {name: _thread(stack) for name in learners} if threaded else None,
-            explain=False,
-        )
+        executors = {name: _thread(stack) for name in learners if threaded}
+        stack.callback(executors.clear)  # The pipeline outlives them.
+        pipeline = Pipeline(learners, options, executors, explain=False)
         if model is not None:
             pipeline.start_from(model)
         evaluation = Evaluation(pipeline, {name: Result() for name in learners})

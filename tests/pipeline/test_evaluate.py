@@ -60,6 +60,12 @@ def test_a_learner_is_a_trained_classifier_afterwards():
         evaluate(batches(payments(5)), learners, target="label")
 
 
+def test_its_pipeline_still_scores_when_the_threads_have_ended():
+    run = evaluate(batches(payments(500)), build_learners(["naive-bayes"], 0), target="label")
+    (scored,) = run.pipeline.score([{"amount": 5.0}]).scored
+    assert scored.predictions["naive-bayes"].probabilities.sum() == pytest.approx(1)
+
+
 def test_a_delay_puts_that_many_events_between_an_event_and_its_label():
     spy = Spy()
     evaluate(batches(payments(20)), {"spy": spy}, target="label", label_delay=3)

@@ -21,7 +21,7 @@ class Panel:
     def __init__(self, threads: Mapping[str, Executor] | None) -> None:
         self.learners: dict[str, AnyLearner] = {}
         self.scorers: dict[str, Scorer] = {}
-        self._threads = threads
+        self._threads = threads or {}
         self._decided: dict[str, dict[str, Any]] = {}
         """The settings that have been changed since each learner was made."""
 
@@ -31,9 +31,9 @@ class Panel:
     def ask(self, method: Callable[..., Any], *arguments: Any) -> Callable[[], dict[str, Any]]:
         """Have each scorer do something in its turn. Calling the result gives their answers."""
         answers = {
-            name: partial(method, scorer, *arguments)
-            if self._threads is None
-            else self._threads[name].submit(method, scorer, *arguments).result
+            name: self._threads[name].submit(method, scorer, *arguments).result
+            if name in self._threads
+            else partial(method, scorer, *arguments)
             for name, scorer in self.scorers.items()
         }
         return lambda: {name: answer() for name, answer in answers.items()}
