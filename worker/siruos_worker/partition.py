@@ -94,7 +94,7 @@ class Partition:
         """Why the last dead letter was one."""
         self.scores: dict[str, Metrics] = {}
         self.traffic: Traffic | None = None
-        self.splits = Splits() if checkpoint.partitions > 1 and not config.merged else None
+        self.splits = Splits() if checkpoint.models > 1 else None
         self.uncommitted = 0
         self.oldest_uncommitted: int | None = None
         self._alike = False

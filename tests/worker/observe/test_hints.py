@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from siruos_worker.observe.hints import partition_hints
+from siruos_worker.observe.hints import key_hints, partition_hints
 from siruos_worker.observe.splits import Splits
 from tests.published import metrics
 
@@ -30,3 +30,4 @@ def test_an_entity_is_split_unless_it_follows_the_key(keyed, split):
     splits.see(keys, events, ["card", "shop", "card+shop"])
     assert splits.entities == split
     assert "not keyed by " in partition_hints([], 0, split)["split"]
+    assert bool(key_hints({"card", "shop", "card+shop"}, set(split))) != keyed

@@ -60,6 +60,17 @@ def find_hints(
     return hints
 
 
+def key_hints(entities: set[str], split: set[str]) -> dict[str, str]:
+    """Models that share rare rows lose little, as long as some entity stays with one of them."""
+    if not entities or entities - split:
+        return {}
+    names = " or ".join(sorted(entities))
+    return {
+        "split": f"Events go to a model by their Kafka key, which is not {names}, so each model "
+        "sees only a part of every history. Key the topic by one of them, or use --models 1."
+    }
+
+
 def partition_hints(
     windows: Sequence[Metrics], labelled: float, split: Collection[str]
 ) -> dict[str, str]:

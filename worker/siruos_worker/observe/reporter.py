@@ -17,7 +17,7 @@ from siruos.errors import RefusalError
 from siruos_schemas.messages import Metrics, Move, Status
 from siruos_worker.config import WorkerConfig
 from siruos_worker.observe.concerns import concerns
-from siruos_worker.observe.hints import find_hints, partition_hints
+from siruos_worker.observe.hints import find_hints, key_hints, partition_hints
 from siruos_worker.observe.monitoring import COUNTERS
 from siruos_worker.partition import Partition
 
@@ -90,7 +90,12 @@ class Reporter:
         only_one_is_used = len(lags) > 1 and sum(one["events"] > 0 for one in counts.values()) == 1
         if splits and not only_one_is_used:
             split = {entity for one in splits for entity in one.entities}
-            hints |= partition_hints(windows, totals["labelled"] / len(lags), split)
+            if self._config.merged:
+                hints |= key_hints(
+                    {name for one in lags for name in one.pipeline.entities()}, split
+                )
+            else:
+                hints |= partition_hints(windows, totals["labelled"] / len(lags), split)
         for kind in hints.keys() - self._hinted:
             log.warning(hints[kind])
         self._hinted.update(hints)
