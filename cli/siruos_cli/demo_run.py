@@ -109,11 +109,9 @@ class _Paced:
         self._producer, self._wait, self.sent = producer, wait, 0
         self.poll, self.flush = producer.poll, producer.flush
 
-    def produce(
-        self, topic: str, value: bytes, key: str, _: int = -1, on_delivery: Any = None, **more: Any
-    ) -> None:
+    def produce(self, topic: str, value: bytes, key: str, _partition: int, *rest: Any) -> None:
         self._wait(self.sent)
-        self._producer.produce(topic, value, key, 0, on_delivery, **more)
+        self._producer.produce(topic, value, key, 0, *rest)
         self.sent += 1
 
 

@@ -152,4 +152,5 @@ def test_events_expire_by_event_time_and_the_log_says_so(kafka, topic, default):
     with capture_logs() as logs:
         worker = kafka.work(topic, options=Options(label_wait=3600, default_label=default))
     assert (total(worker, "expired"), total(worker, "labelled")) == (100, 100 if default else 0)
-    assert sum(log["count"] for log in logs if "--label-wait" in log["event"]) == 100
+    lost = 0 if default else 100
+    assert sum(log["count"] for log in logs if "--label-wait" in log["event"]) == lost
