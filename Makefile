@@ -13,7 +13,8 @@ demo: $(VENV)/.core ## Run the whole pipeline on an embedded broker
 	$(BIN)/siruos demo $(ARGS)
 
 test: setup ## Run the tests on every core, or some of them with ARGS=tests/cli
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 check: setup ## Lint, and check formatting, types and the direction of imports
 	$(BIN)/ruff check
