@@ -1,4 +1,6 @@
-"""One worker through a long stream of payments: python -m benchmarks.endurance [--events N]
+"""One worker through a long stream of payments.
+
+    python -m benchmarks.endurance [--events N] [--learner SPEC]
 
 Labels come seven days late, and new devices never stop coming, so the entity memory fills its
 budget. The same process runs throughout. At each tenth, a silent replica restores the newest
@@ -23,6 +25,7 @@ from benchmarks.scoring import print_row
 from benchmarks.serve import SIRUOS, cpu_seconds
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.loops import megabytes
+from siruos import registry
 from siruos_producers import open_source
 from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED, ensure_topic, replay
 from siruos_schemas.clients import Cluster
@@ -111,7 +114,9 @@ class Trial:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--events", type=int, default=50_000_000)
-    events, name = parser.parse_args().events, f"endurance-{uuid.uuid4().hex[:8]}"
+    parser.add_argument("--learner", default=registry.DEFAULT_LEARNER)
+    given = parser.parse_args()
+    events, name = given.events, f"endurance-{uuid.uuid4().hex[:8]}"
     if events < 100_000:
         parser.error("--events must be at least 100000.")
     logs.configure("error")
@@ -122,6 +127,7 @@ def main() -> None:
         cluster = Cluster({"bootstrap.servers": broker})
         ensure_topic(cluster.connect(), name, 1)
         command = [*SIRUOS, "worker", "--topic", name, "-b", broker, *WORKER_OPTIONS]
+        command += ["--learner", given.learner]
         worker = stack.enter_context(subprocess.Popen(command))
         stack.callback(worker.terminate)
         trial = Trial(cluster, name, worker, events)

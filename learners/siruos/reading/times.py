@@ -5,8 +5,8 @@ import math
 import re
 from contextlib import suppress
 from functools import lru_cache
-from itertools import repeat
-from operator import sub
+from itertools import compress, repeat
+from operator import is_not, sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,6 +130,11 @@ def read_times(column: Column, dates: Dates = _USUAL) -> NDArray[np.float64]:
         micros = column.astype("datetime64[us]", copy=False)
         return np.where(np.isnat(micros), np.nan, micros.view(np.int64) / 1e6)
     kinds = set(map(type, column)) if isinstance(column, list) else {float}
+    if type(None) in kinds:  # Late labels have no time, and should not slow the events down.
+        there = list(map(is_not, column, repeat(None)))
+        seconds = np.full(len(there), np.nan)
+        seconds[np.array(there)] = read_times(list(compress(column, there)), dates)
+        return seconds
     if kinds <= {int, float}:
         numbers = as_floats(column) if isinstance(column, list) else column.astype(float)
         if numbers is not None and dates.in_numbers:
