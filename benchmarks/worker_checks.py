@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -82,6 +82,14 @@ class Bench:
 
     def reach(self, topic: str, offsets: float) -> None:
         wait_for(lambda: self.done(topic) >= offsets, f"offset {offsets}", PATIENCE)
+
+    def predict(self, name: str, rows: int) -> None:
+        """Wait for about so many predictions. Transaction markers count too."""
+        topic, kafka = f"{name}.predictions", self.kafka
+        numbers = range(wait_for(lambda: kafka.partitions(topic), topic, PATIENCE))
+        wait_for(
+            lambda: sum(kafka.offsets(topic, n).stop for n in numbers) >= rows, topic, PATIENCE
+        )
 
     def answered(self, topic: str) -> int:
         outputs = f"{topic}.predictions", f"{topic}.dead-letters"
@@ -255,15 +263,18 @@ def large(bench: Bench) -> None:
         bench.kafka.delete_all(topic)
 
 
-def merge(bench: Bench) -> None:
-    """The merge alone, on a backlog in 12 partitions with every tenth label on another topic."""
-    topic, rows = "merge", MILLION
+def _fill_backlog(bench: Bench, topic: str, rows: int) -> None:
     for name in (topic, f"{topic}-labels"):
         bench.kafka.create(name, 12)
     for start in range(0, rows, 10_000):
         pairs = [split_label(event) for event in card_events(start, start + 10_000)]
         bench.kafka.fill(topic, [event for event, _ in pairs], by="card")
         bench.kafka.fill(f"{topic}-labels", [label for _, label in pairs[::10]])
+
+
+def merge(bench: Bench) -> None:
+    """The merge alone, on a backlog in 12 partitions with every tenth label on another topic."""
+    _fill_backlog(bench, topic := "merge", rows := MILLION)
     for models in (1, 4, 12):
         options = {"name": f"{topic}-{models}", "label_topic": f"{topic}-labels", "models": models}
         with patch.object(Feed, "start", _start_unless_merged), patch(_LEAD, math.inf):
@@ -272,6 +283,22 @@ def merge(bench: Bench) -> None:
                 worker.run()
         rate = 1.1 * rows / (time.process_time() - before)
         bench.check(rate >= 200_000, f"{models} models: {rate:,.0f} messages a CPU second")
+    bench.kafka.delete_all(topic)
+
+
+def workers(bench: Bench) -> None:
+    """The same backlog through the merge and four models of `rose`, with one worker and two."""
+    _fill_backlog(bench, topic := "workers", rows := MILLION)
+    for count in (1, 2):
+        name, times = f"{topic}-{count}", []
+        options = "--name", name, "--label-topic", f"{topic}-labels", "--models", 4
+        with ExitStack() as stack:
+            for _ in range(count):
+                stack.enter_context(bench.worker(topic, "rose", *options))
+            for goal in rows // 4, rows:  # By the first, the workers have shared out the models.
+                bench.predict(name, goal)
+                times.append(time.monotonic())
+        print(f"       {count} at once: {0.75 * rows / (times[1] - times[0]):,.0f} events a second")
     bench.kafka.delete_all(topic)
 
 
@@ -319,7 +346,7 @@ def month(bench: Bench) -> None:
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     part.__name__.replace("_", "-"): part
-    for part in (datasets, cpu, takeover, levels, slow_broker, labels, large, merge, month)
+    for part in (datasets, cpu, takeover, levels, slow_broker, labels, large, merge, workers, month)
 }
 
 
