@@ -7,6 +7,7 @@ It runs brokers of its own, and exits with 1 unless the output equals an unbroke
 
 import argparse
 import logging
+import shutil
 import sys
 import tempfile
 import time
@@ -41,7 +42,7 @@ def main() -> None:
 
     faults, started = schedule(arguments.faults, arguments.seed), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="siruos-faults-"))
-    print(f"The workers' logs are in {folder}")
+    print(f"The logs are in {folder}")
     with (ReplicatedKafka if arguments.replicated else ApacheKafka)({}, heap_mb=768) as broker:
         trial = Trial(
             Kafka(Cluster({"bootstrap.servers": broker.address})),
@@ -57,7 +58,11 @@ def main() -> None:
             seed=arguments.seed,
             env={"SABOTAGE": arguments.without or ""},
         )
-        found = trial.run(faults, arguments.events)
+        try:
+            found = trial.run(faults, arguments.events)
+        finally:
+            for number, node in enumerate(getattr(broker, "nodes", [broker])):
+                shutil.copy(node.log, folder / f"broker-{number}.log")
     kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(f.kind for f in faults).most_common())
     print(f"{len(faults)} faults ({kinds}) in {(time.monotonic() - started) / 60:.0f} minutes")
     print(

@@ -27,25 +27,25 @@ class ReplicatedKafka:
         ports, cluster = [free_port() for _ in range(NODES)], cluster_id()
         voters = ",".join(f"{number}@127.0.0.1:{port}" for number, port in enumerate(ports, 1))
         shared = {**_REPLICATED, "controller.quorum.voters": voters, **properties}
-        self._nodes = [
+        self.nodes = [
             ApacheKafka(shared | {"node.id": n}, controller_port=port, cluster=cluster, **options)
             for n, port in enumerate(ports, 1)
         ]
-        self._turns = itertools.cycle(self._nodes)
-        self.address = ",".join(node.address for node in self._nodes)
+        self._turns = itertools.cycle(self.nodes)
+        self.address = ",".join(node.address for node in self.nodes)
 
     def __enter__(self) -> Self:
         try:
             # No node is ready before a majority is up.
             with ThreadPoolExecutor(NODES) as starters:
-                list(starters.map(ApacheKafka.start, self._nodes))
+                list(starters.map(ApacheKafka.start, self.nodes))
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        for node in self._nodes:
+        for node in self.nodes:
             node.__exit__()
 
     def restart(self, *, kill: bool = False) -> None:

@@ -44,6 +44,14 @@ def test_faults_lose_repeat_and_change_nothing(own_kafka, tmp_path):
         worker.run()
 
 
+def test_a_worker_that_never_gets_into_its_group_says_so(kafka, topic, monkeypatch):
+    monkeypatch.setattr("siruos_worker.assignment.Assignment.join", lambda _: None)
+    monkeypatch.setattr("siruos_worker.loop.JOIN_SECONDS", 0.2)
+    kafka.create(topic)
+    with pytest.raises(SiruosError, match=r"could not join its group.*coordinator"):
+        kafka.work(topic, until_idle=None, give_up_after=2)
+
+
 def test_the_trial_fails_without_fencing(kafka, topic, tmp_path):
     trial = Trial(kafka, topic, tmp_path, rate=400, env={"SABOTAGE": "fencing"})
     assert trial.run([Fault("freeze", "before-begin")]).repeated

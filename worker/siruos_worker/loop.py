@@ -30,6 +30,7 @@ log = structlog.get_logger()
 
 REPORT_SECONDS = 1
 REGISTRY_SECONDS = 0.25
+JOIN_SECONDS = 30
 
 _REBALANCING = {KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS}
 
@@ -68,7 +69,7 @@ class Loop:
         self.troubles: dict[str, tuple[float, str]] = {}
         """By what the worker cannot do: since when, and Kafka's last answer."""
         self._pace = Pace(config.threads)
-        self._last_message = time.monotonic()
+        self._last_message = self._last_in_group = time.monotonic()
         self._commit_failed = False
         self._next_idle_check = 0.0
         self._registry_warned = -float("inf")
@@ -79,10 +80,12 @@ class Loop:
 
     def run(self) -> None:
         self.assignment.join()
+        self._last_in_group = time.monotonic()
         try:
             while not self._stop.is_set() and not self._idle():
                 self._attempt("describe its topics", self.assignment.watch_topics)
                 self._attempt("make its output visible", self._watch_transactions)
+                self._attempt("join its group", self._watch_group)
                 self._attempt("open a partition", self._open)
                 self._attempt("apply a change", self._change)
                 self._attempt("read", self._read)
@@ -126,6 +129,15 @@ class Loop:
 
     def _watch_transactions(self) -> bool:
         return self._stranded.check(self.assignment.outputs)
+
+    def _watch_group(self) -> bool:
+        """librdkafka waits for the group's coordinator for ever, and without a word."""
+        if self.assignment.membership is not None:
+            self._last_in_group = time.monotonic()
+        elif time.monotonic() - self._last_in_group > JOIN_SECONDS:
+            cause = "the group's coordinator is away, or its rebalance does not end"
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause))
+        return True
 
     def _open(self) -> bool:
         if partition := self.assignment.open_next():
