@@ -23,10 +23,12 @@ def test_a_model_with_few_rare_rows_is_said_to_be_starved(confusion, labelled, s
 @pytest.mark.parametrize(
     ("keyed", "split"), [(True, ["shop"]), (False, ["card", "shop", "card+shop"])]
 )
-def test_an_entity_is_split_unless_it_follows_the_key(keyed, split):
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_an_entity_is_split_unless_it_follows_the_key(keyed, split, wrapped):
     pick, splits = random.Random(0).randrange, Splits()
     events = [{"card": pick(50), "shop": pick(20)} for _ in range(2000)]
     keys = [b"%d" % event["card"] if keyed else None for event in events]
+    events = [{"features": event} for event in events] if wrapped else events
     splits.see(keys, events, ["card", "shop", "card+shop"])
     assert splits.entities == split
     assert "not keyed by " in partition_hints([], 0, split)["split"]

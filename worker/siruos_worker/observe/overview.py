@@ -86,6 +86,7 @@ class Summary:
     counts: dict[str, int]
     events_per_second: float
     partitions: int
+    """Without those of retired models."""
     workers: int
     learners: list[LearnerSummary]
     baseline: dict[str, Any] | None
@@ -166,7 +167,7 @@ class Overview:
         return Summary(
             counts={name: sum(getattr(status, name) for status in statuses) for name in COUNTS},
             events_per_second=sum(status.events_per_second for status in heard),
-            partitions=partitions,
+            partitions=partitions - len(retired),
             workers=len({status.worker for status in heard}),
             learners=learners,
             baseline=baseline.scores() if baseline.rows else None,
