@@ -212,15 +212,21 @@ class Trial:
         victim = self._join() if step in RESTORE_STEPS else self._pick()
         before = victim.struck()
         victim.arm(fault, step)
-        if step in RESTORE_STEPS and self._models < len(self._workers):
-            # A newcomer gets no model until the others leave.
+
+        def struck() -> bool:
+            return victim.struck() > before
+
+        if self._models < len(self._workers):
+            # A newcomer gets no model until the others leave. Nor does one whose session has ended.
             self._await(victim.started, "the newcomer")
-            for other in self._workers[:-1]:
-                other.stop()
-                self._workers.remove(other)
-            self._await(lambda: victim.struck() > before, f"the step {step}", dying=victim)
-            self._join()
-        self._await(lambda: victim.struck() > before, f"the step {step}", dying=victim)
+            self._await(lambda: struck() or not victim.owned(), f"the step {step}", dying=victim)
+            if not struck():
+                for other in [each for each in self._workers if each is not victim]:
+                    other.stop()
+                    self._workers.remove(other)
+                self._await(struck, f"the step {step}", dying=victim)
+                self._join()
+        self._await(struck, f"the step {step}", dying=victim)
         return victim
 
     def _pick(self) -> Process:
