@@ -61,8 +61,8 @@ def main() -> None:
         try:
             found = trial.run(faults, arguments.events)
         finally:
-            for number, node in enumerate(getattr(broker, "nodes", [broker])):
-                shutil.copy(node.log, folder / f"broker-{number}.log")
+            for number, log in enumerate(broker.logs):
+                shutil.copy(log, folder / f"broker-{number}.log")
     kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(f.kind for f in faults).most_common())
     print(f"{len(faults)} faults ({kinds}) in {(time.monotonic() - started) / 60:.0f} minutes")
     print(

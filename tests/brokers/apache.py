@@ -103,6 +103,7 @@ class ApacheKafka:
         self.address = f"127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="siruos-kafka-"))
         self.log = self.folder / "server.log"
+        self.logs = [self.log]
         self.process: subprocess.Popen[bytes] | None = None
         self._heap_mb, self._long_lived = heap_mb, long_lived
         self._cluster, self._jars = cluster or cluster_id(), _jars()

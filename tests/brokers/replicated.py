@@ -31,6 +31,7 @@ class ReplicatedKafka:
             ApacheKafka(shared | {"node.id": n}, controller_port=port, cluster=cluster, **options)
             for n, port in enumerate(ports, 1)
         ]
+        self.logs = [node.log for node in self.nodes]
         self._turns = itertools.cycle(self.nodes)
         self.address = ",".join(node.address for node in self.nodes)
 

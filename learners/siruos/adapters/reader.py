@@ -20,7 +20,7 @@ from siruos.options import Options
 from siruos.reading.columns import WRAPPER, Column, Flattener, as_list, field_name
 from siruos.reading.encoder import Encoded, Encoder
 from siruos.reading.hashes import Hashes
-from siruos.reading.messages import pluck
+from siruos.reading.messages import pluck_field
 from siruos.reading.patterns import Patterns
 from siruos.reading.times import is_time, read_time, read_times
 
@@ -160,8 +160,7 @@ class Reader:
         if t is not None or self.time_field is None:
             return read_time(t)
         name = field_name(self.time_field)
-        if (value := pluck(event := x if type(x) is dict else dict(x), name)) is None:
-            value = pluck(event, f"{WRAPPER}.{name}")
+        value = pluck_field(x if type(x) is dict else dict(x), name)
         return read_time(value, self.encoder.dates(name))
 
     def _times(self, part: Any) -> NDArray[np.float64] | None:

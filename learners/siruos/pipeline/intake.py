@@ -24,9 +24,9 @@ from siruos.pipeline.mail import Mail, Rejection, sort_mail
 from siruos.pipeline.segments import Prepared
 from siruos.pipeline.sharing import read_rows, read_traces
 from siruos.reading.alike import Alike
-from siruos.reading.columns import WRAPPER, Column, Indexed, field_name, from_arrow
+from siruos.reading.columns import Column, Indexed, field_name, from_arrow, paths_of
 from siruos.reading.encoder import Encoder
-from siruos.reading.messages import Message, Messages, pluck_all, select
+from siruos.reading.messages import Message, Messages, pluck_fields, select
 from siruos.reading.times import read_times
 from siruos.reading.values import Label
 
@@ -86,7 +86,8 @@ class Intake:
 
     def numeric_paths(self) -> Container[str]:
         """Where `parse_alike` may give floats."""
-        special = (*self._special, *self._time_paths())
+        times = paths_of(field_name(self.time_field)) if self.time_field else ()
+        special = (*self._special, *times)
         return () if self.with_records else self.encoder.plain_paths.keys() - special
 
     def read_shared(self, letters: list[Message]) -> Rows:
@@ -179,25 +180,14 @@ class Intake:
             from_arrow(features.column(self.time_field)), self.encoder.dates(self.time_field)
         )
 
-    def _time_paths(self) -> tuple[str, ...]:
-        name = self.time_field and field_name(self.time_field)
-        return (name, f"{WRAPPER}.{name}") if name else ()
-
     def _times(self, messages: Messages, timestamps: Sequence[int] | None) -> Times | None:
         if not self.time_field:
             if timestamps is None or self.counts_events:
                 return None
             stamps = np.array(timestamps, float)
             return np.where(stamps > 0, stamps / 1000, np.nan)
-        times = np.full(len(messages), np.nan)
-        for path in self._time_paths():
-            if np.isnan(times).any() and (values := pluck_all(messages, path)).count(None) < len(
-                values
-            ):
-                times = np.where(
-                    np.isnan(times), read_times(values, self.encoder.dates(self.time_field)), times
-                )
-        return times
+        values = pluck_fields(messages, field_name(self.time_field))
+        return read_times(values, self.encoder.dates(self.time_field))
 
     def _plan(
         self, keys: NDArray[Any], labels: NDArray[Any], kinds: NDArray[Any], times: Times | None

@@ -250,6 +250,11 @@ def field_name(path: str) -> str:
     return path.removeprefix(WRAPPER + ".")
 
 
+def paths_of(name: str) -> tuple[str, str]:
+    """Where an event may have a field: at its top, or else in its wrapper."""
+    return name, f"{WRAPPER}.{name}"
+
+
 def too_many_fields(name: str) -> RefusalError:
     where = f" at {name[:80]!r}" if name else ""
     return RefusalError(

@@ -16,13 +16,13 @@ from siruos.reading.bulk import Floats, Mask
 from siruos.reading.classes import Classes
 from siruos.reading.columns import (
     CONTAINERS,
-    WRAPPER,
     Column,
     Flattener,
     as_list,
     cells,
     cut,
     field_name,
+    paths_of,
     too_many_fields,
 )
 from siruos.reading.field import GAP, Field, Kind
@@ -307,7 +307,7 @@ class Encoder:
     def _note_plain(self, fields: Iterable[Field]) -> None:
         for field in fields:
             if field.plain and field.name not in self._dropped:
-                paths = field.name, f"{WRAPPER}.{field.name}"
+                paths = paths_of(field.name)
                 self.plain_paths |= {p: field.name for p in paths if field_name(p) == field.name}
 
     def get_state(self) -> State:

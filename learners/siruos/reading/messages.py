@@ -5,6 +5,7 @@ from itertools import repeat
 from typing import Any
 
 from siruos.reading.alike import Alike
+from siruos.reading.columns import paths_of
 
 Message = dict[str, Any]
 Messages = Sequence[Message] | Alike
@@ -39,6 +40,19 @@ def pluck_all(messages: Messages, path: str) -> list[Any]:
         found = pluck(messages.tree, path)
         return found if isinstance(found, list) else [found] * len(messages)
     return list(map(pluck if "." in path else dict.get, messages, repeat(path)))
+
+
+def pluck_field(message: Message, name: str) -> Any:
+    top, wrapped = paths_of(name)
+    return pluck(message, wrapped) if (value := pluck(message, top)) is None else value
+
+
+def pluck_fields(messages: Messages, name: str) -> list[Any]:
+    top, wrapped = paths_of(name)
+    if None not in (values := pluck_all(messages, top)):
+        return values
+    pairs = zip(values, pluck_all(messages, wrapped), strict=True)
+    return [inner if outer is None else outer for outer, inner in pairs]
 
 
 def has_features(message: Message, special: Collection[str]) -> bool:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from siruos.reading.columns import WRAPPER
-from siruos.reading.messages import Messages, pluck_all
+from siruos.reading.messages import Messages, pluck_fields
 
 SAMPLE = 20_000
 """The events that are looked at for each entity."""
@@ -23,16 +22,11 @@ class Splits:
         for entity in entities:
             sample = self._samples.setdefault(entity, _Sample())
             if sample.left > 0:
-                sample.add(keys, [_column(events, field) for field in entity.split("+")])
+                sample.add(keys, [pluck_fields(events, field) for field in entity.split("+")])
                 if sample.strays >= ENOUGH and 2 * sample.strays > sample.returns:
                     self.entities, sample.left = [*self.entities, entity], 0
                 if sample.left <= 0:
                     sample.keys.clear()
-
-
-def _column(events: Messages, field: str) -> list[Any]:
-    pairs = zip(pluck_all(events, field), pluck_all(events, f"{WRAPPER}.{field}"), strict=True)
-    return [wrapped if plain is None else plain for plain, wrapped in pairs]
 
 
 class _Sample:
