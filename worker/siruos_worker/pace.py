@@ -3,8 +3,8 @@
 import time
 
 COMMIT_SECONDS = 0.025
-BUSY_COMMIT_SECONDS, BUSY_BATCH = 0.01, 400
-"""After so large a batch, a commit costs little for each event, and waiting only adds delay."""
+BUSY_COMMIT_SECONDS, BUSY_RATE = 0.01, 5000
+"""At so many events a second, a commit costs little for each, and waiting only adds delay."""
 BACKLOG_COMMIT_SECONDS = 0.2
 """Behind a backlog no event is on time anyway, so commits are rarer."""
 BATCH_SECONDS = 0.05
@@ -21,7 +21,7 @@ class Pace:
         self._scale = 1 if threads == 1 else 2 * threads
         """Threads wait for each other after each batch, so they need larger ones."""
         self._backlog = False
-        self._period = COMMIT_SECONDS
+        self._period = self._since_read = COMMIT_SECONDS
         self._read = self._committed = time.monotonic()
         self._cpu = time.process_time()
 
@@ -30,12 +30,13 @@ class Pace:
         return max(self._read + self._period - time.monotonic(), 0)
 
     def begin_batch(self) -> None:
+        self._since_read = time.monotonic() - self._read
         self._read, self._cpu = time.monotonic(), time.process_time()
         self._period = COMMIT_SECONDS
 
     def end_batch(self, count: int, oldest_timestamp: int) -> None:
         """A slow learner gets smaller batches, so that the loop still comes round often."""
-        if count >= BUSY_BATCH:
+        if count >= BUSY_RATE * max(self._since_read, BUSY_COMMIT_SECONDS):
             self._period = BUSY_COMMIT_SECONDS
         full = count >= self.batch
         self._backlog = full and time.time() - oldest_timestamp / 1000 > 1

@@ -22,8 +22,11 @@ _FARTHEST_LINK = 2**32 - 1
 
 def digests(keys: list[str]) -> NDArray[np.int64]:
     """Each id as 63 bits, the same in every process. An empty id is none."""
-    blake = hashlib.blake2s
-    hashed = [blake(key.encode(errors="surrogatepass"), digest_size=8).digest() for key in keys]
+    blank, hashed = hashlib.blake2s(digest_size=8), []
+    for key in keys:
+        blake = blank.copy()  # Far quicker than making one.
+        blake.update(key.encode("utf-8", "surrogatepass"))
+        hashed.append(blake.digest())
     found = (np.frombuffer(b"".join(hashed), ">u8") >> 1).astype(np.int64)
     return found if all(keys) else np.where(list(map(bool, keys)), found, NO_KEY)
 
