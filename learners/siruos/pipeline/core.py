@@ -29,7 +29,6 @@ from siruos.pipeline.scorer import Scorer, Standing
 from siruos.pipeline.segments import Prepared, Publication, Segment, Segmenter
 from siruos.pipeline.sharing import Sharing
 from siruos.pipeline.windows import Scoreboard, Window
-from siruos.reading.alike import Alike
 from siruos.reading.encoder import Encoder
 from siruos.reading.messages import Message, Messages, pluck_all, select
 from siruos.reading.values import Label
@@ -190,14 +189,9 @@ class Pipeline:
             sharing.count(len(messages))
             self._take(messages, keys, timestamps, from_label_topic, output)
         else:
-            for part, closes in sharing.stretches(len(messages)):
-                own = [at for at in part if not (shared and shared[at])]
-                if len(own) < len(part) and shared and not isinstance(messages, Alike):
-                    sharing.inbox += [messages[at] for at in part if shared[at]]
-                about: Any = (
-                    c and [c[at] for at in own] for c in (keys, timestamps, from_label_topic)
-                )
-                self._take(select(messages, own), *about, piece := Output())  # type: ignore[call-arg]
+            for own, closes in sharing.stretches(messages, shared):
+                about = _pick(keys, own), _pick(timestamps, own), _pick(from_label_topic, own)
+                self._take(select(messages, own), *about, piece := Output())
                 output.extend(piece, own)
                 if closes:
                     self._take_shared()
@@ -389,6 +383,10 @@ class Pipeline:
         if self._monitor and state["monitor"]:
             self._monitor.set_state(state["monitor"])
         self._serve_learners()
+
+
+def _pick(column: Sequence[Any] | None, positions: list[int]) -> Sequence[Any] | None:
+    return column and [column[at] for at in positions]
 
 
 def options_to_resume(state: State, wanted: Options) -> Options:

@@ -5,7 +5,7 @@ label says of its entities. Rows are taken in at fixed points of the log, many a
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from siruos.labels.shelf import Shelf
 from siruos.options import MAX_CLASSES
 from siruos.pipeline.columns import Columns, Floats
 from siruos.pipeline.segments import Prepared
-from siruos.reading.messages import Message
+from siruos.reading.alike import Alike
+from siruos.reading.messages import Message, Messages
 
 FORMAT = 1
 _STRIDE = 256
@@ -37,13 +38,22 @@ class Sharing:
         """Pass messages among which nothing is to be taken in or passed on."""
         self._messages += messages
 
-    def stretches(self, count: int) -> Iterator[tuple[range, bool]]:
-        """Cut the next messages at the points, and say of each part if it ends at one."""
+    def stretches(
+        self, messages: Messages, shared: Sequence[bool] | None
+    ) -> Iterator[tuple[list[int], bool]]:
+        """Cut the next messages at the points, and put those of peers in the inbox.
+
+        Gives the positions of the others in each part, and whether it ends at a point.
+        """
         start = 0
-        while start < count:
-            size = min(_STRIDE - self._messages % _STRIDE, count - start)
+        while start < len(messages):
+            size = min(_STRIDE - self._messages % _STRIDE, len(messages) - start)
             self._messages += size
-            yield range(start, start := start + size), not self._messages % _STRIDE
+            part = range(start, start := start + size)
+            own = [at for at in part if not (shared and shared[at])]
+            if shared and len(own) < size and not isinstance(messages, Alike):
+                self.inbox += [messages[at] for at in part if shared[at]]
+            yield own, not self._messages % _STRIDE
 
     def judge(self, counts: NDArray[np.int64], default: int) -> None:
         """Choose the rare classes, from how many events each has had."""
