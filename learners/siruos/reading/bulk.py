@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from siruos.options import MAX_CATEGORIES, MAX_TEXT_LENGTH
-from siruos.reading.columns import Column, Indexed, Sparse, as_floats, as_list, cells, cut
+from siruos.reading.columns import FEW, Column, Indexed, Sparse, as_floats, as_list, cells, cut
 from siruos.reading.field import GAP, SMALL_NUMBERS, Field, key_of_number
 from siruos.reading.hashes import Hashes, hash_codes, hash_values
 from siruos.reading.spelling import ADDRESS, Spelling
@@ -21,8 +21,6 @@ Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 
 _UNREAD = -1.0
-_FEW = 12
-"""Fewer values than this are quicker to read one by one."""
 _WORDS = "|".join(map(re.escape, sorted({*MISSING_WORDS, *BOOLEAN_WORDS, "inf", "infinity"})))
 _ODD = rf"(?:{_WORDS}|.|(?!{ADDRESS}\Z)[-+#$.,\d][-+$.,'_%\deinfaty\ ]*+(?:(?<=\ )\w*)?)\Z"
 _ODD_AMONG_CODES = re.compile(rf"(?!\d+\Z){_ODD}|[-+$.,\d].*\ \w{{1,8}}\Z", re.IGNORECASE).match
@@ -83,8 +81,8 @@ class ColumnReader:
                 if row >= start:
                     self._one(row, value)
             return
-        while start < size and _is_young(field):
-            for value in as_list(cut(column, start, min(start + _FEW, size))):
+        while start < size and (size < FEW or _is_young(field)):
+            for value in as_list(cut(column, start, min(start + FEW, size))):
                 self._one(start, value)
                 start += 1
         if start < size:
@@ -149,7 +147,7 @@ class ColumnReader:
     def _unread(self, values: list[Any], rows: Rows) -> None:
         """Runs of ordinary values go together, between the odd ones."""
         field = self._field
-        kinds = set(map(type, values)) if len(values) >= _FEW else None
+        kinds = set(map(type, values)) if len(values) >= FEW else None
         dated = kinds == {str} and field.has_dates and not field.is_coded
         if dated and all(map(DATE_OR_TIME.match, values)):
             self.codes[rows] = np.nan
@@ -162,7 +160,7 @@ class ColumnReader:
             keys, odd = _text_keys(field, values)
         done = 0
         for position in [*odd, len(values)]:
-            if position - done >= _FEW and _takes_keys(field):
+            if position - done >= FEW and _takes_keys(field):
                 self._keys(keys[done:position], rows[done:position])
                 codes = self.codes[rows[done:position]]
                 for at in np.flatnonzero(codes < len(field.categories.codes)).tolist():

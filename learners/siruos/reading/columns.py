@@ -17,6 +17,9 @@ from siruos.options import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
 WRAPPER = "features"
 """The fields of a top-level object with this name go by their own names."""
 
+FEW = 12
+"""Fewer values than this are quicker to read one by one."""
+
 CONTAINERS = (dict, list, tuple, set, np.ndarray)
 _NUMBERS_IN_LIST = 256
 _TEXTS_IN_LIST = 4

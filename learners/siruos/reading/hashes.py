@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from siruos.engine.compiler import Array, inline, kernel
 from siruos.options import MAX_TEXT_LENGTH
-from siruos.reading.columns import Column, Indexed, Sparse, as_list
+from siruos.reading.columns import FEW, Column, Indexed, Sparse, as_list
 from siruos.reading.values import BOOLEAN_WORDS, MISSING_WORDS, text_key
 
 Hashes = NDArray[np.uint64]
@@ -63,10 +63,10 @@ def hash_values(column: Column) -> Hashes:
         return _hash_array(column)
     if isinstance(column, Sparse):
         column = as_list(column)
-    kinds = set(map(type, column))
+    kinds = set(map(type, column)) if len(column) >= FEW else None
     if kinds == {int} and min(column) >= -(2**63) and max(column) < 2**63:
         return _hash_array(np.array(column, np.int64))
-    if kinds <= {str, type(None)}:
+    if kinds and kinds <= {str, type(None)}:
         texts = column if kinds == {str} else [one or "" for one in column]
         hashes, others = hash_codes(texts)
         if others:
