@@ -77,10 +77,10 @@ def publish(
     if not alerts or scores.grounds is None:
         return said._replace(reasons=reasons)
     explanations: list[list[Explanation] | None] = [None] * len(columns)
-    for row, at in zip(alerts, np.arange(len(scores.decisions))[events][alerts], strict=True):
-        explanations[row] = explainer.explain(
-            rows.values[at], columns[row].tolist(), scores.grounds[at]
-        )
+    chosen = np.arange(len(scores.decisions))[events][alerts]
+    explained = explainer.explain(rows.values[chosen], columns[alerts], scores.grounds[chosen])
+    for row, own in zip(alerts, explained, strict=True):
+        explanations[row] = own
     return said._replace(reasons=reasons, explanations=explanations)
 
 

@@ -1,6 +1,7 @@
 """A learner's reasons for an alert, in words that an analyst can act on."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -31,12 +32,14 @@ class Explainer:
         """What each of the encoder's columns holds of its field."""
         return [part for _, part, _ in self.columns.encoder.meanings()]
 
-    def explain(self, row: Floats, reasons: list[int], grounds: Array) -> list[Explanation]:
-        """One for each field among a row's reasons."""
+    def explain(self, rows: Floats, reasons: Array, grounds: Array) -> Iterator[list[Explanation]]:
+        """For each row, one for each field among its reasons."""
+        figures = grounds[["share", "usual", "direction"]].tolist()
+        return map(self._explain, rows, reasons.tolist(), figures)
+
+    def _explain(self, row: Floats, reasons: list[int], grounds: list[Any]) -> list[Explanation]:
         found: dict[str, Explanation] = {}
-        for column, (share, usual, direction) in zip(
-            reasons, grounds[["share", "usual", "direction"]].tolist(), strict=True
-        ):
+        for column, (share, usual, direction) in zip(reasons, grounds, strict=True):
             if column >= 0 and (name := self.columns.names[column]) not in found:
                 value, way, text = self._word(column, row, usual, _DIRECTIONS[direction])
                 found[name] = Explanation(name, value, way, round(share, 3), text)
