@@ -69,6 +69,8 @@ def _one_row(case: Case) -> float:
                 model.learn_one(*waiting.popleft()[1:])
             label = event.pop("label")
             waiting.append((event["time"] + DELAY.total_seconds(), model.observe_one(event), label))
+        for _, seen, label in waiting:
+            model.learn_one(seen, label)
 
     return _cost(case.rows, work)
 
