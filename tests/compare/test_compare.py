@@ -188,3 +188,8 @@ def test_the_papers_suite_lists_what_it_lacks(compare, tmp_path, monkeypatch):
     for lacking in ("bank-marketing", "covertype", "intel-lab", "kdd99", "CSDS-1"):
         assert f"Left out {lacking}" in report
     assert "cut at 200 rows" in report
+
+
+def test_each_learner_of_the_paper_has_its_published_figures():
+    for group in paper.groups(["bank-marketing"], None):
+        assert group.published.keys() == set(paper.LEARNERS)
