@@ -18,11 +18,12 @@ from siruos.errors import RefusalError
 from siruos.pipeline.core import Pipeline
 from siruos.pipeline.output import Output
 from siruos.reading.alike import Alike
+from siruos.reading.messages import pick
 from siruos_schemas.messages import Metrics, Traffic
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.bundles import count_bundled
 from siruos_worker.kafka.decoding import Decoder
-from siruos_worker.kafka.outputs import Outputs, Parcel, Reigns, pick
+from siruos_worker.kafka.outputs import Outputs, Parcel, Reigns
 from siruos_worker.kafka.records import Records, first_event, slices, time_field_header
 from siruos_worker.observe import traffic
 from siruos_worker.observe.splits import Splits

@@ -30,7 +30,7 @@ from siruos.pipeline.segments import Prepared, Publication, Segment, Segmenter
 from siruos.pipeline.sharing import Sharing
 from siruos.pipeline.windows import Scoreboard, Window
 from siruos.reading.encoder import Encoder
-from siruos.reading.messages import Message, Messages, pluck_all, select
+from siruos.reading.messages import Message, Messages, pick, pluck_all, select
 from siruos.reading.values import Label
 from siruos.storage import saved
 
@@ -190,8 +190,13 @@ class Pipeline:
             self._take(messages, keys, timestamps, from_label_topic, output)
         else:
             for own, closes in sharing.stretches(messages, shared):
-                about = _pick(keys, own), _pick(timestamps, own), _pick(from_label_topic, own)
-                self._take(select(messages, own), *about, piece := Output())
+                self._take(
+                    select(messages, own),
+                    keys and pick(keys, own),
+                    timestamps and pick(timestamps, own),
+                    from_label_topic and pick(from_label_topic, own),
+                    piece := Output(),
+                )
                 output.extend(piece, own)
                 if closes:
                     self._take_shared()
@@ -383,10 +388,6 @@ class Pipeline:
         if self._monitor and state["monitor"]:
             self._monitor.set_state(state["monitor"])
         self._serve_learners()
-
-
-def _pick(column: Sequence[Any] | None, positions: list[int]) -> Sequence[Any] | None:
-    return column and [column[at] for at in positions]
 
 
 def options_to_resume(state: State, wanted: Options) -> Options:

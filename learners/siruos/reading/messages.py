@@ -29,6 +29,13 @@ def outlines(messages: Messages) -> Sequence[Message]:
     return [messages.tree] * len(messages) if isinstance(messages, Alike) else messages
 
 
+def pick(column: Sequence[Any], indices: Sequence[int]) -> Sequence[Any]:
+    """The items at increasing indices."""
+    if indices and indices[-1] - indices[0] + 1 == len(indices):
+        return column[indices[0] : indices[-1] + 1]
+    return [column[index] for index in indices]
+
+
 def select(messages: Messages, positions: list[int]) -> Messages:
     if isinstance(messages, Alike):
         return messages.take(positions)

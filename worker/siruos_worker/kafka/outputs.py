@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from siruos.pipeline.output import Scored
 from siruos.pipeline.windows import Window
+from siruos.reading.messages import pick
 from siruos_schemas.messages import DeadLetter, Explanation, Label, Metrics, Prediction, Traffic
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.bundles import COPY, SHARED, Contents, origins_of, pack
@@ -40,13 +41,6 @@ class Parcel(NamedTuple):
     keys: Sequence[bytes | None]
     partitions: Sequence[int]
     headers: Sequence[list[tuple[str, bytes]] | None] | None = None
-
-
-def pick(column: list[Any], indices: Sequence[int]) -> list[Any]:
-    """The items at increasing indices."""
-    if indices and indices[-1] - indices[0] + 1 == len(indices):
-        return column[indices[0] : indices[-1] + 1]
-    return [column[index] for index in indices]
 
 
 def _probabilities(classes: list[Label], table: NDArray[np.float64]) -> Iterator[Any]:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from siruos.errors import SiruosError
-from siruos.reading.messages import has_features, outlines, pluck, pluck_all
+from siruos.reading.messages import has_features, outlines, pick, pluck, pluck_all
 from siruos.reading.values import id_key
 from siruos_schemas.topics import TIME_FIELD_HEADER
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.bundles import COPY, LABEL_TOPIC, Contents, origins_of, pack
 from siruos_worker.kafka.decoding import Decoder
-from siruos_worker.kafka.outputs import Parcel, pick
+from siruos_worker.kafka.outputs import Parcel
 from siruos_worker.kafka.records import (
     EXCERPT_BYTES,
     MAX_KEY_BYTES,
@@ -105,7 +105,7 @@ class Router:
         if len(keyless := np.flatnonzero(~keyed[usable])):
             ids = label_ids = pluck_all(objects, options.id_field)
             if config.id_from_key:
-                ids = label_ids = pick(records.key_texts(), records.usable())
+                ids = label_ids = list(pick(records.key_texts(), records.usable()))
             elif options.label_id_field:
                 label_ids = pluck_all(objects, options.label_id_field)
             for at, index in zip(keyless.tolist(), usable[keyless].tolist(), strict=True):
