@@ -1,5 +1,6 @@
 """The `siruos` command: finds subcommands, and turns users' mistakes into short errors."""
 
+import gc
 import importlib
 import io
 import sys
@@ -93,6 +94,7 @@ def _explain(error: Exception) -> str | None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # By default, collections take a tenth of the time to start.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)

@@ -1,13 +1,12 @@
 """Build each partition's pipeline, new or from a snapshot."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from siruos.adapters.record_learner import RecordLearner
 from siruos.engine.contract import State
 from siruos.errors import SiruosError
-from siruos.models.boosting.schedule import BoostingLearner
+from siruos.models.boosting.schedule import BoostingLearner, load_trainer
 from siruos.options import Options
 from siruos.pipeline.core import Pipeline, options_to_resume
 from siruos.storage.saved import build_learners, read_model
@@ -67,8 +66,6 @@ class Models:
         """Run every kernel once, so that no partition waits for the compiler."""
         learners = self._learners(self._model)
         compiled = {n: each for n, each in learners.items() if not isinstance(each, RecordLearner)}
-        if any(isinstance(each, BoostingLearner) for each in compiled.values()):
-            import_module("siruos.models.boosting.training")  # It would stop the loop for a second.
         if compiled:
             default = self._config.options.default_label
             options = Options(window=50, label_wait=1, default_label=default, entity=("card",))
@@ -81,6 +78,8 @@ class Models:
             events += [{"id": i, "label": "rare"} for i in range(90, 100)]
             pipeline.process(events, timestamps=range(0, 50 * len(events), 50))
             pipeline.get_state()
+        if any(isinstance(each, BoostingLearner) for each in compiled.values()):
+            load_trainer()
 
     def fresh(self, peers: int = 0) -> Pipeline:
         if self._config.start_from and self._lost:

@@ -6,6 +6,9 @@ restored learner can run the same training again.
 """
 
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from importlib import import_module
+from threading import Thread
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from siruos.engine.soundness import require_within
 from siruos.models.base import CompiledLearner
 
 ROUNDS = 100
+_TRAINER = "siruos.models.boosting.training"
 _FEWEST_ROWS, _MOST_CLASSES = 5, 24
 """A class with fewer sampled rows, or behind so many others, is left to the online model."""
 _MOST_ROWS, _MOST_CELLS = 24_000, 4_000_000
@@ -36,6 +40,16 @@ _EARLY_LAG_SHARE, _LONGEST_EARLY_LAG = 1 / 3, 6_000
 _HALF_LIFE = 500_000
 _STAKE, _STALE_FADE = 50.0, 0.1
 """The log loss by which trees have mattered, and what is left of the sample once they are stale."""
+
+
+def load_trainer() -> None:
+    """Begin to import scikit-learn, which takes seconds, so that the first training need not."""
+    Thread(target=import_module, args=[_TRAINER], name="boosting").start()
+
+
+def _train(*given: Any) -> Boosted | None:
+    trees: Boosted | None = import_module(_TRAINER).train(*given)
+    return trees
 
 
 def _known_classes(labels: Array) -> Array:
@@ -159,14 +173,12 @@ class BoostingLearner(CompiledLearner):
         self._start_job()
 
     def _start_job(self) -> None:
-        from siruos.models.boosting.training import train  # It takes a second to import.
-
         booster, self._resumes = self._policy.booster, False
         count, sample = booster.head["training"][0], booster.sample
         labels = sample.entries["label"][:count].copy()
         pool = ThreadPoolExecutor(1, "boosting")
         self._job = pool.submit(
-            train,
+            _train,
             sample.values[:count].copy(),
             labels,
             standing_weights(sample)[:count],
