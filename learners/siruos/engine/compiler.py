@@ -59,8 +59,7 @@ def short_loops(typing: Any) -> Any:
 
 def inline(function: _Function) -> _Function:
     """Compile a small step into each kernel that calls it."""
-    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    return cast(_Function, compiled)
+    return cast(_Function, _compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def routine(function: _Function) -> _Function:
@@ -83,6 +82,19 @@ def _cached(function: _Function, **options: bool) -> _Function:
     # Numba checks only the function's own file for changes. The name is part of its cache key,
     # so the digest retires cached code whenever a callee changes.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    compiled = numba.njit(**_OPTIONS | options)(function)
+    compiled = _compiled(function, **options)
     compiled._cache = KernelCache(function)
     return cast(_Function, compiled)
+
+
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
+    """Numba would compile it anew for each constant and each width of integer that callers pass."""
+    compiled = numba.njit(**_OPTIONS | options)(function)
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: template(tuple(map(_general, given)), named)
+    return compiled
+
+
+def _general(kind: Any) -> Any:
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if kind in numba.types.signed_domain else kind

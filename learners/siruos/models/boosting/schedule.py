@@ -5,9 +5,9 @@ later row, where the learner waits for it if it must. Until then the sample is o
 restored learner can run the same training again.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from importlib import import_module
-from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,14 @@ _STAKE, _STALE_FADE = 50.0, 0.1
 
 def load_trainer() -> None:
     """Begin to import scikit-learn, which takes seconds, so that the first training need not."""
-    Thread(target=import_module, args=[_TRAINER], name="boosting").start()
+    _in_background(import_module, _TRAINER)
+
+
+def _in_background(work: Callable[..., Any], *given: Any) -> Future[Any]:
+    pool = ThreadPoolExecutor(1, "boosting")
+    job = pool.submit(work, *given)
+    pool.shutdown(wait=False)
+    return job
 
 
 def _train(*given: Any) -> Boosted | None:
@@ -176,8 +183,7 @@ class BoostingLearner(CompiledLearner):
         booster, self._resumes = self._policy.booster, False
         count, sample = booster.head["training"][0], booster.sample
         labels = sample.entries["label"][:count].copy()
-        pool = ThreadPoolExecutor(1, "boosting")
-        self._job = pool.submit(
+        self._job = _in_background(
             _train,
             sample.values[:count].copy(),
             labels,
@@ -187,7 +193,6 @@ class BoostingLearner(CompiledLearner):
             int(self.memory_mb * 2**20 * _TREES_SHARE),
             self._rounds,
         )
-        pool.shutdown(wait=False)
 
     def _end_training(self) -> None:
         if self._job is None:
