@@ -4,17 +4,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: help demo test check setup broker pins lowest
+.PHONY: help demo test test-long check setup broker pins lowest
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /make \1	/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## /make \1	/p' Makefile | expand -t 16
 
 demo: $(VENV)/.core ## Run the whole pipeline on an embedded broker
 	$(BIN)/siruos demo $(ARGS)
 
 test: setup ## Run the tests on every core, or some of them with ARGS=tests/cli
-	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= \
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 		$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-long: ## Run the long tests, which `make test` leaves out
+	$(MAKE) test ARGS="-m long $(ARGS)"
 
 check: setup ## Lint, and check formatting, types and the direction of imports
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 """Fixtures for every area: brokers, topics, and the command as users run it."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -21,6 +22,7 @@ def pytest_configure() -> None:
     """Keep a developer's own SIRUOS_* options away from the tests."""
     # An ignored signal stays ignored in children, and some tests send those a Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.set_threshold(50_000)  # A collection walks through every library that the tests load.
     for variable in list(os.environ):
         if variable.startswith("SIRUOS_") and not variable.startswith(
             ("SIRUOS_TEST_", "SIRUOS_DATA")

@@ -21,7 +21,7 @@ def table():
 
 
 def test_rivers_checks_pass():
-    checks.check_estimator(siruos.NaiveBayes())
+    checks.check_estimator(siruos.AdaptiveSIRUOS())
 
 
 def test_one_row_calls_predict_as_the_pipeline_does():

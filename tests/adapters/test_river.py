@@ -104,6 +104,7 @@ def test_river_classifiers_work_inside_online_siruos(parts):
     assert model.predict_one({"amount": 20, "country": "de"}) is False
 
 
+@pytest.mark.long
 def test_such_a_stack_passes_rivers_checks():
     parts = {"members": [naive_bayes.GaussianNB()], "meta": linear_model.LogisticRegression()}
     checks.check_estimator(siruos.OnlineSIRUOS(groups=1, lam=1, **parts))

@@ -24,8 +24,14 @@ def noisy(rows=600, weights=(0.9, 0.1)):
     )
 
 
-@parametrize_with_checks([quick(trials=2), quick(preset="paper", trials=2)])
+@pytest.mark.long
+@parametrize_with_checks([quick(trials=2)])
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks([quick(preset="paper", trials=2)])
+def test_scikit_learn_checks_with_the_paper_preset(estimator, check):
     check(estimator)
 
 
@@ -98,6 +104,7 @@ def test_each_fold_is_encoded_without_its_held_out_rows(monkeypatch):
     assert len(np.unique(np.concatenate(left_out))) == 100
 
 
+@pytest.mark.long
 def test_the_paper_preset_keeps_the_best_of_70_trials_over_five_ensembles():
     model = quick(preset="paper", trials=None).fit(*noisy(120))
     board = model.leaderboard_

@@ -47,6 +47,7 @@ def test_an_error_reaches_the_caller_and_the_pool_goes_on(pool):
     assert list(pool.map(int, [("2",)])) == [2]
 
 
+@pytest.mark.long
 def test_a_table_search_drops_and_stacks_alike_on_any_pool(payments, ray_address):
     frame, labels = payments[0][["amount", "age"]][:200], payments[1][:200]
     first, *others = (

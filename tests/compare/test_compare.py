@@ -132,6 +132,7 @@ def test_an_interrupted_comparison_resumes_with_the_same_scores(compare, tmp_pat
     assert scores(tmp_path / "out") == scores(tmp_path / "unbroken")
 
 
+@pytest.mark.long
 def test_a_ray_cluster_gives_the_same_scores(compare, siruos, tmp_path):
     options = [*STREAMS, *LEARNERS, "--limit", 2000]
     compare(*options)

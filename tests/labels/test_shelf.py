@@ -27,9 +27,8 @@ def test_it_gives_back_exactly_what_was_put_through_sealing_thinning_and_restore
             state = storage.loads(storage.dumps(held.get_state(), "snapshot"), "snapshot")
             (held := Shelf(np.float64, np.nan)).set_state(state)
         wanted = random.permutation(list(expected))
-        for slot, row in zip(wanted, held.take(wanted, 8), strict=True):
-            padded = np.append(expected[slot], np.full(8 - len(expected[slot]), np.nan))
-            np.testing.assert_array_equal(row, padded)
+        padded = [[*expected[slot], *[np.nan] * (8 - len(expected[slot]))] for slot in wanted]
+        np.testing.assert_array_equal(held.take(wanted, 8), padded)
 
 
 def test_one_wide_row_does_not_widen_those_before_it():

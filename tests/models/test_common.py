@@ -36,6 +36,7 @@ def two_groups(count):
         yield {"a": chance.gauss(5 * (row % 2), 1), "b": chance.random(), "c": row % 3}, row % 2
 
 
+@pytest.mark.long
 def test_it_passes_rivers_checks(kind):
     checks.check_estimator(make(kind))
 
@@ -82,6 +83,7 @@ def growing(count):
         yield Rows(Layout(categories, classes), values, labels.astype(np.int32), run.weights)
 
 
+@pytest.mark.usefixtures("remembered_trainings")
 @pytest.mark.parametrize("memory_mb", [128, 0.3])
 def test_batches_and_snapshots_change_nothing(kind, memory_mb):
     whole, pieces = (make(kind, f"memory_mb={memory_mb}") for _ in range(2))
@@ -149,13 +151,14 @@ def test_many_fields_with_a_tiny_spread(kind):
     np.testing.assert_allclose(probabilities[1:].sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("wild", [1e200, -1e200, 1e15, math.nan, math.inf])
-def test_one_wild_value_does_no_harm(kind, wild):
+@pytest.mark.usefixtures("remembered_trainings")
+def test_one_wild_value_does_no_harm(kind):
     rows = mixed(3000)
     rows.values[100, 1] = math.nan
     clean = make(kind).run(rows).decisions
-    rows.values[100, 1] = wild
-    assert np.mean(make(kind).run(rows).decisions == clean) > 0.99
+    for wild in 1e200, -1e200, 1e15, math.inf:
+        rows.values[100, 1] = wild
+        assert np.mean(make(kind).run(rows).decisions == clean) > 0.99, wild
 
 
 def test_a_field_that_changes_its_scale_is_still_used(kind):

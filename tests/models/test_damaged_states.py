@@ -42,6 +42,7 @@ def damage(state, random):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.usefixtures("remembered_trainings")
 @pytest.mark.parametrize("kind", registry.LEARNERS)
 def test_random_damage_never_crashes(kind, trials=40):
     settings, rows = SMALL.get(kind, "") + "memory_mb=4", mixed(4800, missing=0.02)
