@@ -17,6 +17,7 @@ from benchmarks.speed.figures import Figure
 from benchmarks.speed.loops import megabytes
 from benchmarks.speed.rig import SIRUOS
 from siruos import ARF, registry
+from siruos.models.boosting.schedule import BoostingLearner
 from siruos_producers import open_source
 
 _WARM_UP, _TIMED = 1000, 4000
@@ -34,6 +35,8 @@ def _one_row_cost(model, rows: list[tuple[dict, object]]) -> float:
             started = time.process_time()
         model.predict_one(features)
         model.learn_one(features, label)
+    if isinstance(model, BoostingLearner):
+        model.await_trees(10**9)  # Or a training would count against the next model.
     return 1e6 * (time.process_time() - started) / _TIMED
 
 

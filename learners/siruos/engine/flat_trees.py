@@ -43,12 +43,13 @@ def bin_columns(rows: NDArray[np.float32]) -> Binned:
     edges = np.full((rows.shape[1], BINS), np.inf, np.float32)
     codes = np.empty(rows.shape[::-1], np.uint8)
     for index, column in enumerate(rows.T):
-        distinct = np.unique(column)
+        ordered = np.sort(column)
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         below = np.arange(len(distinct) - 1)
         if len(distinct) > BINS:
             # Rare classes live in the tails, so the quantiles are closer together there.
             shares = (1 - np.cos(np.linspace(0, np.pi, BINS + 1)[1:-1])) / 2
-            quantiles = np.sort(column)[(shares * len(column)).astype(int)]
+            quantiles = ordered[(shares * len(column)).astype(int)]
             below = np.intersect1d(np.searchsorted(distinct, quantiles), below)
         edges[index, : len(below)] = (distinct[below] + distinct[below + 1]) / 2
         codes[index] = np.searchsorted(edges[index], column)

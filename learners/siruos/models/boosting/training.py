@@ -47,6 +47,14 @@ class _MulticlassLoss(_Damped, HalfMultinomialLoss):  # type: ignore[misc]
     pass
 
 
+class _OnCodes(HistGradientBoostingClassifier):  # type: ignore[misc]
+    """Its columns are bin numbers already. Binning them again is a fifth of a short training."""
+
+    def _bin_data(self, codes: Array, *_: Any, **__: Any) -> Array:
+        self._bin_mapper.fit(np.minimum(np.arange(BINS)[:, None], codes.max(axis=0)))
+        return codes.astype(np.uint8, order="F")
+
+
 def train(
     values: Array,
     labels: Array,
@@ -101,7 +109,7 @@ def _fit(
     codes: Array, labels: Array, weights: Array, rounds: int, leaves: int, feature_share: float
 ) -> HistGradientBoostingClassifier:
     classes = int(labels.max()) + 1
-    model = HistGradientBoostingClassifier(
+    model = _OnCodes(
         loss=_BinaryLoss() if classes == 2 else _MulticlassLoss(n_classes=classes),
         learning_rate=min(_REACH / rounds, _HIGHEST_RATE),
         max_iter=rounds,
@@ -126,7 +134,7 @@ def _features(
     values: Array, categorical: Array, rare: Array, weights: Array
 ) -> Iterator[tuple[int, Array, Array]]:
     """Each feature that varies: its column, its table if any, and its value in each row."""
-    for column, cells in enumerate(values.T):
+    for column, cells in enumerate(np.ascontiguousarray(values.T)):
         if categorical[column]:
             features = list(_category_features(cells, rare, weights))
         else:
