@@ -51,6 +51,9 @@ class Worker:
         # the loop to walk through everything that Numba and River have loaded.
         gc.freeze()
         gc.set_threshold(50_000)
+        # The loop lets go of the interpreter dozens of times a batch. A thread that imports or
+        # trains would keep it for 5 ms each time.
+        sys.setswitchinterval(0.0005)
         loop.heartbeat, self.running = time.monotonic(), True
         try:
             self._watch(*in_background(loop.run, "siruos-loop"))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from siruos import monitoring
 from siruos.adapters.record_learner import RecordLearner
 from siruos.engine.contract import State
 from siruos.errors import SiruosError
@@ -67,19 +68,24 @@ class Models:
         learners = self._learners(self._model)
         compiled = {n: each for n, each in learners.items() if not isinstance(each, RecordLearner)}
         if compiled:
-            default = self._config.options.default_label
-            options = Options(window=50, label_wait=1, default_label=default, entity=("card",))
-            pipeline, labels = self._pipeline(compiled, options, 0), (default or 0, "rare")
-            events: list[Any] = [
-                {"id": i, "x": i / 7, "kind": "abc"[i % 3], "card": i % 9, "label": labels[i % 2]}
-                for i in range(100)
-            ]
-            events += [event | {"label": None} for event in events]
-            events += [{"id": i, "label": "rare"} for i in range(90, 100)]
-            pipeline.process(events, timestamps=range(0, 50 * len(events), 50))
-            pipeline.get_state()
+            self._rehearse(compiled)
         if any(isinstance(each, BoostingLearner) for each in compiled.values()):
             load_trainer()
+
+    def _rehearse(self, learners: dict[str, Any]) -> None:
+        """Labels that come at once, late and never, over a window of the monitor and a restore."""
+        default = self._config.options.default_label
+        options = Options(window=50, label_wait=1, default_label=default, entity=("card",))
+        pipeline, labels = self._pipeline(learners, options, 0), (default or 0, "rare")
+        events: list[Any] = [
+            {"id": i, "x": i / 7, "kind": "abc"[i % 3], "card": i % 9, "label": None}
+            for i in range(monitoring.WINDOW)
+        ]
+        for i in range(100):
+            events[i]["label"] = labels[i % 2]
+        events += [{"id": event["id"], "label": "rare"} for event in events[-10:]]
+        pipeline.process(events, timestamps=range(0, 50 * len(events), 50))
+        self._pipeline({}, options, 0).set_state(pipeline.get_state(), drop=learners)
 
     def fresh(self, peers: int = 0) -> Pipeline:
         if self._config.start_from and self._lost:
