@@ -35,8 +35,7 @@ from siruos_worker.serve.replica import Replica
 from siruos_worker.state.checkpoints import Checkpoint, decode
 from tests.brokers.apache import ApacheKafka
 
-SOURCE = "payments:cards=10000,merchants=2000,onset=0"
-"""By default a new kind of fraud would begin midway, and the later events would be more work."""
+SOURCE = "payments:cards=10000,merchants=2000"
 WORKER_OPTIONS = "--label-wait=14d", "--entity-mb=64", "--log-level=warning"
 AHEAD = 500_000
 """The most events that are sent before the worker has caught up."""
