@@ -21,7 +21,6 @@ from siruos.engine.soundness import require_within
 from siruos.models.base import CompiledLearner
 
 ROUNDS = 100
-_TRAINER = "siruos.models.boosting.training"
 _FEWEST_ROWS, _MOST_CLASSES = 5, 24
 """A class with fewer sampled rows, or behind so many others, is left to the online model."""
 _MOST_ROWS, _MOST_CELLS = 24_000, 4_000_000
@@ -44,7 +43,7 @@ _STAKE, _STALE_FADE = 50.0, 0.1
 
 def load_trainer() -> None:
     """Begin to import scikit-learn, which takes seconds, so that the first training need not."""
-    _in_background(import_module, _TRAINER)
+    _in_background(import_module, "siruos.models.boosting.training")
 
 
 def _in_background(work: Callable[..., Any], *given: Any) -> Future[Any]:
@@ -52,11 +51,6 @@ def _in_background(work: Callable[..., Any], *given: Any) -> Future[Any]:
     job = pool.submit(work, *given)
     pool.shutdown(wait=False)
     return job
-
-
-def _train(*given: Any) -> Boosted | None:
-    trees: Boosted | None = import_module(_TRAINER).train(*given)
-    return trees
 
 
 def _known_classes(labels: Array) -> Array:
@@ -180,11 +174,14 @@ class BoostingLearner(CompiledLearner):
         self._start_job()
 
     def _start_job(self) -> None:
+        # Not on the job's thread, or the caller's libraries could find pandas half imported.
+        from siruos.models.boosting.training import train
+
         booster, self._resumes = self._policy.booster, False
         count, sample = booster.head["training"][0], booster.sample
         labels = sample.entries["label"][:count].copy()
         self._job = _in_background(
-            _train,
+            train,
             sample.values[:count].copy(),
             labels,
             standing_weights(sample)[:count],
