@@ -28,7 +28,7 @@ HELD_BYTES = 64 << 20
 LEAD = 2048
 """How far the merge runs ahead of a model that shares rows, since those join the log at its end."""
 _MESSAGE_OVERHEAD = 300
-_BACKFILL_SECONDS, _HOLD_SHARE, _LONGEST_HOLD = 30, 0.01, 1.0
+_BACKFILL_SECONDS, _HOLD_SHARE, _LONGEST_HOLD = 30, 0.01, 3.0
 """A message that is so old on arrival waits for the other sides, for this share of its age."""
 
 
