@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 
 import numpy as np
+import orjson
 import pytest
 from structlog.testing import capture_logs
 
@@ -62,6 +63,34 @@ def test_a_replay_into_many_partitions_loses_no_label_that_takes_the_whole_wait(
             replay(source, kafka.producer, topic, **late)
         wait_for(lambda: worker.processed == 10_000, "every message")
     assert total(worker, "joined") == 5000
+
+
+@pytest.mark.parametrize("stall", [0, 3.5])
+def test_a_backfill_waits_for_labels_that_land_after_later_events(kafka, topic, stall, monkeypatch):
+    """The events are there when the worker starts. With a stall, it is then away for a while."""
+    labels, start = f"{topic}-labels", int(1000 * time.time()) - HOUR
+    kafka.create(topic)
+    kafka.create(labels)
+    pairs = [split_label(event) for event in events(0, 1000)]
+    for number, (event, _) in enumerate(pairs):
+        kafka.producer.produce(topic, orjson.dumps(event), timestamp=start + number)
+    kafka.producer.flush()
+    step, seen = merge.Merge.step, []
+
+    def step_then_label(self, unread):
+        moved = step(self, unread)
+        if not seen and all(map(self.feed.caught_up, self.sides)):
+            seen.append(True)
+            time.sleep(stall)
+            for number, (_, label) in enumerate(pairs):
+                kafka.producer.produce(labels, orjson.dumps(label), timestamp=start + number + 50)
+            kafka.producer.flush()
+        return moved
+
+    monkeypatch.setattr(merge.Merge, "step", step_then_label)
+    with kafka.running(topic, label_topic=labels, options=Options(max_waiting=300)) as worker:
+        wait_for(lambda: worker.processed == 2000, "every message")
+    assert total(worker, "joined") == 1000
 
 
 @pytest.mark.parametrize("models", [1, 3])

@@ -133,9 +133,13 @@ class Feed:
         self.consumer.resume([Position(*place)])
         self._unsought.add(place)
 
+    def end(self, place: Place) -> int:
+        """Where a partition ended at the last fetch. Negative before the first."""
+        return self.consumer.get_watermark_offsets(Position(*place), cached=True)[1]
+
     def lag(self, place: Place, offset: int) -> int:
         """About how many messages lay past an offset at the last fetch. 1 before the first."""
-        _, end = self.consumer.get_watermark_offsets(Position(*place), cached=True)
+        end = self.end(place)
         return round(max(end - offset, 0) * self._density) if end >= 0 else 1
 
     def caught_up(self, place: Place) -> bool:

@@ -6,10 +6,13 @@ order on every replay. The merged topic fixes one order for good.
 
 import math
 import time
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from confluent_kafka import Message
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -28,8 +31,11 @@ HELD_BYTES = 64 << 20
 LEAD = 2048
 """How far the merge runs ahead of a model that shares rows, since those join the log at its end."""
 _MESSAGE_OVERHEAD = 300
-_BACKFILL_SECONDS, _HOLD_SHARE, _LONGEST_HOLD = 30, 0.01, 3.0
-"""A message that is so old on arrival waits for the other sides, for this share of its age."""
+_BACKFILL_SECONDS, _HOLD_SECONDS = 30, 3
+"""A producer's batches reach their partitions at slightly different moments, and in a backfill
+those can be days of the stream. So a message this old waits that long for the idle sides."""
+_LONGEST_TICK = 0.25
+"""No more of the time between two steps counts as waiting, since nothing is read during a stall."""
 
 
 def merge_order(
@@ -71,31 +77,33 @@ class Side:
         self.timestamps = np.empty(0, np.int64)
         self.bytes = 0
         self.paused = False
-        self.live = False
-        """Whether it has been read to its end, so that what it gives now has just been written."""
-        self._due = np.empty(0)
-        """For each message, when it stops waiting for sides that have nothing to read."""
+        self._ends: deque[tuple[float, int]] = deque()
+        """When the partition was seen to end at which offset, lately."""
+        self._settled = 0
+        """The messages before this offset have waited long enough."""
 
     def add(self, messages: list[Any]) -> None:
         self.messages += messages
-        timestamps = np.array(timestamps_of(messages), np.int64)
-        self.timestamps = np.append(self.timestamps, timestamps)
+        self.timestamps = np.append(self.timestamps, np.array(timestamps_of(messages), np.int64))
         self.bytes += _size(messages)
-        # A producer's batches reach their partitions at slightly different moments. In a backfill,
-        # those can be days of the stream.
-        ages = time.time() - timestamps / 1000
-        holds = np.minimum(_HOLD_SHARE * ages, _LONGEST_HOLD) * (ages > _BACKFILL_SECONDS)
-        self._due = np.append(self._due, time.monotonic() + holds * self.live)
+
+    def note_end(self, end: int, now: float) -> None:
+        if end > (self._ends[-1][1] if self._ends else self._settled):
+            self._ends.append((now, end))
+        while self._ends and self._ends[0][0] + _HOLD_SECONDS <= now:
+            self._settled = self._ends.popleft()[1]
 
     def overdue(self) -> float:
-        """The latest timestamp of a message that has waited long enough."""
-        timestamps = self.timestamps[self._due <= time.monotonic()]
+        """The latest timestamp of a message that need not wait for idle sides."""
+        timestamps = self.timestamps
+        if timestamps.max(initial=0) < 1000 * (time.time() - _BACKFILL_SECONDS):
+            timestamps = timestamps[: bisect_left(self.messages, self._settled, key=Message.offset)]
         return float(timestamps.max()) if len(timestamps) else -math.inf
 
     def remove(self, count: int) -> None:
         self.bytes -= _size(self.messages[:count])
         del self.messages[:count]
-        self.timestamps, self._due = self.timestamps[count:], self._due[count:]
+        self.timestamps = self.timestamps[count:]
 
 
 def _size(messages: list[Any]) -> int:
@@ -128,6 +136,7 @@ class Merge:
         self.sides = {place: Side(*pair) for place, pair in starts.items()}
         self.outbox: list[Parcel] = []
         self._outbox_bytes = self._unsent = 0
+        self._stepped, self._listened = time.monotonic(), 0.0
         self.feed = Feed(config.cluster, config.topics.group)
         self.feed.assign(list(starts))
         for place, side in self.sides.items():
@@ -165,10 +174,8 @@ class Merge:
         sides = list(self.sides.values())
         try:
             caught_up = list(map(self.feed.caught_up, self.sides))
-            for side, done in zip(sides, caught_up, strict=True):
-                side.live |= done
-            overdue = max(side.overdue() for side in sides)
-            order = merge_order([side.timestamps for side in sides], caught_up, STEP, overdue)
+            times = [side.timestamps for side in sides]
+            order = merge_order(times, caught_up, STEP, self._overdue())
             if len(order):
                 queues = [iter(side.messages) for side in sides]
                 merged = list(map(next, map(queues.__getitem__, order.tolist())))
@@ -182,6 +189,13 @@ class Merge:
         finally:
             self._hold_back()
         return max(len(order), sum(len(run.messages) for run in runs))
+
+    def _overdue(self) -> float:
+        before, self._stepped = self._stepped, time.monotonic()
+        self._listened += min(self._stepped - before, _LONGEST_TICK)
+        for place, side in self.sides.items():
+            side.note_end(self.feed.end(place), self._listened)
+        return max(side.overdue() for side in self.sides.values())
 
     def _route(self, messages: list[Any], of_labels: NDArray[np.bool_]) -> Iterator[Parcel]:
         start = 0
