@@ -3,6 +3,8 @@
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -116,6 +118,28 @@ def test_sigterm_commits_snapshots_and_leaves_the_group(kafka, topic, launch):
     assert not group.result().members
     (checkpoint,) = kafka.checkpoints(topic)
     assert checkpoint.snapshots[0].offset == checkpoint.offset == 500
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="counts threads as Linux does")
+def test_a_worker_that_has_stopped_leaves_no_client_running(kafka, topic):
+    def clients():
+        return {
+            task.name
+            for task in Path("/proc/self/task").iterdir()
+            if _thread_name(task) == "rdk:main\n"
+        }
+
+    kafka.create(topic)
+    kafka.fill(topic, events(0, 100))
+    before = clients()
+    worker = kafka.work(topic, models=1)
+    wait_for(lambda: clients() <= before, "its clients to end", 30)
+    assert worker.processed == 100
+
+
+def _thread_name(task):
+    with suppress(OSError):  # The thread has just ended.
+        return (task / "comm").read_text()
 
 
 def test_a_client_that_hangs_in_a_commit_is_replaced(kafka, topic, monkeypatch):

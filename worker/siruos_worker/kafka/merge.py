@@ -9,10 +9,10 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
-from confluent_kafka import Message
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -31,6 +31,7 @@ HELD_BYTES = 64 << 20
 LEAD = 2048
 """How far the merge runs ahead of a model that shares rows, since those join the log at its end."""
 _MESSAGE_OVERHEAD = 300
+_offset = methodcaller("offset")
 _BACKFILL_SECONDS, _HOLD_SECONDS = 30, 3
 """A producer's batches reach their partitions at slightly different moments, and in a backfill
 those can be days of the stream. So a message this old waits that long for the idle sides."""
@@ -97,7 +98,7 @@ class Side:
         """The latest timestamp of a message that need not wait for idle sides."""
         timestamps = self.timestamps
         if timestamps.max(initial=0) < 1000 * (time.time() - _BACKFILL_SECONDS):
-            timestamps = timestamps[: bisect_left(self.messages, self._settled, key=Message.offset)]
+            timestamps = timestamps[: bisect_left(self.messages, self._settled, key=_offset)]
         return float(timestamps.max()) if len(timestamps) else -math.inf
 
     def remove(self, count: int) -> None:
