@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import subprocess
-import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ import pytest
 
 from siruos_schemas.clients import Cluster
 from siruos_schemas.embedded import embedded_cluster
+from tests import forks
 from tests.brokers import apache
 from tests.brokers.choice import real_broker
 
@@ -35,6 +35,13 @@ def pytest_xdist_setupnodes() -> None:
     """Each process starts its own broker, but two runs of Maven may not fetch the jars at once."""
     if apache.available():
         apache._jars()
+
+
+@pytest.fixture(scope="module")
+def _end_clients() -> Iterator[None]:
+    """A Kafka client's threads run until it is collected, and are busy if its broker is gone."""
+    yield
+    gc.collect()
 
 
 def _lacking(reason: str) -> NoReturn:
@@ -70,7 +77,7 @@ def cluster(broker: str) -> Cluster:
 
 
 @pytest.fixture
-def topic(_real_broker: str | None) -> Iterator[str]:
+def topic(_real_broker: str | None, _end_clients: None) -> Iterator[str]:
     """A name that no topic has yet. Topics that start with it are deleted after the test."""
     name = f"test-{uuid.uuid4().hex[:12]}"
     yield name
@@ -82,7 +89,7 @@ def topic(_real_broker: str | None) -> Iterator[str]:
 
 
 @pytest.fixture
-def own_kafka() -> Iterator[Callable[..., apache.ApacheKafka]]:
+def own_kafka(_end_clients: None) -> Iterator[Callable[..., apache.ApacheKafka]]:
     """Starts a broker that this test alone may configure, stop and restart."""
     if not apache.available():
         _lacking("needs a Kafka broker of its own: install Java 17 and Maven")
@@ -97,17 +104,4 @@ def own_kafka() -> Iterator[Callable[..., apache.ApacheKafka]]:
 @pytest.fixture(scope="session")
 def siruos() -> Callable[..., subprocess.CompletedProcess[str]]:
     """Runs the command in a process of its own."""
-
-    def run(
-        *arguments: object, env: Mapping[str, str] | None = None, timeout: float = 300
-    ) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            [sys.executable, "-m", "siruos_cli", *map(str, arguments)],
-            env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
-
-    return run
+    return forks.run

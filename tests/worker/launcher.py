@@ -7,7 +7,6 @@ trial notices.
 import json
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,11 +14,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from siruos_cli.main import main
 from siruos_schemas.clients import Cluster
 from siruos_worker.kafka.transactions import Transactions
 from siruos_worker.state.recovery import Recovery
 from siruos_worker.state.snapshots import SnapshotStore
+from tests.forks import command
 
 COMMIT_STEPS = (
     "before-begin",
@@ -101,10 +100,6 @@ def listen(orders: Connection) -> None:
 
 def launch(arguments: list[str], env: Mapping[str, str], log: Path, orders: Connection) -> None:
     """The body of a worker process."""
-    os.environ.update(env)
-    with log.open("ab") as file:
-        for stream in (1, 2):
-            os.dup2(file.fileno(), stream)
     real_producer, real_commit, real_open = Cluster.producer, Transactions.commit, Recovery.open
 
     def producer(cluster: Cluster, required: Any = None, defaults: Any = None) -> FaultyProducer:
@@ -126,5 +121,4 @@ def launch(arguments: list[str], env: Mapping[str, str], log: Path, orders: Conn
     if env.get("SABOTAGE") == "replay":
         Recovery.open = open_without_replay
     threading.Thread(target=listen, args=[orders], daemon=True).start()
-    sys.argv = ["siruos", "worker", *arguments]
-    main()
+    command(["worker", *arguments], env, log, log)

@@ -1,13 +1,13 @@
 """Workers in processes of their own, which a test can kill, suspend and arm with faults."""
 
 import json
-import multiprocessing
 import os
 import signal
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tests.forks import context
 from tests.worker.harness import wait_for
 from tests.worker.launcher import launch
 
@@ -17,10 +17,6 @@ QUICK_FAILOVER = {
     "SIRUOS_CLIENT_HEARTBEAT_INTERVAL_MS": "300",
 }
 
-# Imports take seconds, and a trial starts a hundred workers.
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["tests.worker.launcher", "tests.worker.preload"])
-
 
 class Process:
     """`siruos worker`, under the launcher that injects faults."""
@@ -28,9 +24,9 @@ class Process:
     def __init__(self, log: Path, arguments: Iterable[object], env: Mapping[str, str]) -> None:
         self.log = log
         log.touch()
-        orders, self._orders = _context.Pipe(duplex=False)
-        given = [*map(str, arguments)], env, log, orders
-        self._process = _context.Process(target=launch, args=given)
+        orders, self._orders = context.Pipe(duplex=False)
+        given = [*map(str, arguments)], os.environ | env, log, orders
+        self._process = context.Process(target=launch, args=given)
         self._process.start()
         self.pid: int = self._process.pid or 0
 

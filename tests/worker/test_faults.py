@@ -1,5 +1,6 @@
 """A short fault trial, and proof that it can fail. `benchmarks/faults.py` runs a long one."""
 
+import gc
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -132,9 +133,9 @@ def test_a_worker_that_has_stopped_leaves_no_client_running(kafka, topic):
     kafka.create(topic)
     kafka.fill(topic, events(0, 100))
     before = clients()
-    worker = kafka.work(topic, models=1)
+    assert kafka.work(topic, models=1).processed == 100
+    gc.collect()
     wait_for(lambda: clients() <= before, "its clients to end", 30)
-    assert worker.processed == 100
 
 
 def _thread_name(task):

@@ -39,11 +39,6 @@ class Broker:
         """Describe the user's topics and the application's, having made those that were missing."""
         return provision(self.catalogue, self._config, self._claim)
 
-    def close(self) -> None:
-        """Let go of the clients. Each ends, with its threads, once no call is using it."""
-        self.store.chunks.close()
-        del self.catalogue.admin
-
     def _claim(self, topics: Mapping[str, TopicInfo]) -> None:
         self.starts = claim(self._config, self.catalogue, self.store.chunks, topics)
 

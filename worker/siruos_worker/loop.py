@@ -48,7 +48,7 @@ class Loop:
     def __init__(self, config: WorkerConfig, stop: Event) -> None:
         self._config, self._stop = config, stop
         self._models = Models(config)
-        broker = self._broker = connect(config)
+        broker = connect(config)
         broker.store.chunks.connect()
         self._transactions = Transactions(config)
         self.assignment = Assignment(
@@ -103,8 +103,6 @@ class Loop:
             if self._changes:
                 self._changes.close()
             self.assignment.leave()
-            self._transactions.close()
-            self._broker.close()
 
     def _attempt(self, task: str, step: Callable[[], bool]) -> bool:
         done = False

@@ -59,6 +59,7 @@ class Worker:
             self._watch(*in_background(loop.run, "siruos-loop"))
         finally:
             self._stop.set()
+            gc.unfreeze()  # Or this worker's Kafka clients would outlive it, with their threads.
         log.info("Stopped", messages=loop.processed)
 
     def stop(self) -> None:

@@ -43,9 +43,6 @@ class Chunks:
             required = {"enable.idempotence": True, "acks": "all", "transactional.id": None}
             self._producer = self._catalogue.cluster.producer(required, _DEFAULTS)
 
-    def close(self) -> None:
-        self._producer = None
-
     def append(self, place: Place, messages: Iterable[tuple[Any, bytes | None]]) -> list[int]:
         """Write pairs of a key and a value. Gives their offsets, once all are acknowledged."""
         self.connect()

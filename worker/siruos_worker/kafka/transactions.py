@@ -106,9 +106,6 @@ class Transactions:
             raise_if_lasting(failure.args[0], f"publish to {self._config.topics.name}.*")
             raise
 
-    def close(self) -> None:
-        self._producer = None
-
     def _abort(self, error: KafkaError) -> None:
         """Replace a producer that cannot abort: it is fenced, cut off, or in mid-commit."""
         producer, self._producer = self._producer, None

@@ -118,7 +118,6 @@ class Reporter:
     def close(self) -> None:
         self._log_losses()
         self._producer.flush(1)
-        del self._producer
 
     def _status(self, partition: Partition, lag: int, leaderless: bool, hints: list[str]) -> Status:
         now, progress, counts = time.monotonic(), self._progress[partition], partition.counts()
