@@ -31,10 +31,19 @@ def pytest_configure() -> None:
 
 
 @pytest.hookimpl(optionalhook=True)
-def pytest_xdist_setupnodes() -> None:
-    """Each process starts its own broker, but two runs of Maven may not fetch the jars at once."""
+def pytest_xdist_auto_num_workers() -> int:
+    """One more than the cores, since tests often wait for Kafka."""
+    return (os.cpu_count() or 1) + 1
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config: pytest.Config) -> None:
+    """The processes share a broker, and two runs of Maven may not fetch its jars at once."""
     if apache.available():
         apache._jars()
+    config.add_cleanup((stack := ExitStack()).close)
+    if address := stack.enter_context(real_broker()):
+        os.environ["SIRUOS_TEST_BROKER"] = address
 
 
 @pytest.fixture(scope="module")

@@ -66,7 +66,8 @@ class Window:
         firsts: list[tuple[int, str]] = []
         for name in columns.keys() - self.names if len(self.names) < _FIELDS else ():
             values = enumerate(_some(columns[name], rows))
-            firsts += islice(((row, name) for row, one in values if hash_value(one)), 1)
+            given = (row for row, one in values if one is not None and hash_value(one))
+            firsts += ((row, name) for row in islice(given, 1))
         if new := [name for _, name in sorted(firsts)[: _FIELDS - len(self.names)]]:
             more = Window(new, self.hashes.shape[1])
             self.names, self.kinds = self.names + new, self.kinds + more.kinds
