@@ -6,8 +6,8 @@ from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from siruos.errors import SiruosError
@@ -28,7 +28,8 @@ _LEAST_AGE, _LONGEST_HEAD_START = 60_000, 3_600_000
 """In milliseconds. A worker keeps old messages in order, even while they are being written."""
 _STAMPS_AT_A_TIME = 256
 _SLICES_PER_SECOND = 200
-_ADMIN_SECONDS = 10
+_ADMIN_SECONDS, _READY_SECONDS = 10, 30
+_LATEST = OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 _Outgoing = tuple[str, int, bytes]
 """A topic, an event's id and a message."""
@@ -131,7 +132,7 @@ def _stamps(rows: int | None) -> Iterator[int]:
 
 
 def ensure_topic(admin: AdminClient, topic: str, partitions: int | None) -> None:
-    """Create the topic if it is missing. One that exists is never changed."""
+    """Create the topic if it is missing, and wait until it is served. It is never changed."""
     found = admin.list_topics(timeout=_ADMIN_SECONDS).topics.get(topic)
     if found is None:
         try:
@@ -146,6 +147,24 @@ def ensure_topic(admin: AdminClient, topic: str, partitions: int | None) -> None
             f"The topic {topic!r} has {len(found.partitions)} partitions, not {partitions}. "
             "Leave out --partitions, or choose another topic."
         )
+    _await_leaders(admin, topic)
+
+
+def _await_leaders(admin: AdminClient, topic: str) -> None:
+    """A producer can lose its first batch to a leader that is not ready yet (KAFKA-14312)."""
+    deadline, cause = time.monotonic() + _READY_SECONDS, "it is not listed"
+    while time.monotonic() < deadline:
+        try:
+            found = admin.list_topics(timeout=_ADMIN_SECONDS).topics.get(topic)
+            if found and found.partitions:
+                asked = {TopicPartition(topic, number): _LATEST for number in found.partitions}
+                for answer in admin.list_offsets(asked, request_timeout=_ADMIN_SECONDS).values():
+                    answer.result()
+                return
+        except KafkaException as error:
+            cause = error.args[0].str()
+        time.sleep(0.05)
+    raise SiruosError(f"The topic {topic!r} is not ready after {_READY_SECONDS} seconds: {cause}")
 
 
 class _Sender:

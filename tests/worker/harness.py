@@ -13,6 +13,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from siruos.options import Options
+from siruos_producers.replay import ensure_topic
 from siruos_schemas.clients import Cluster
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.catalogue import Catalogue, Place
@@ -80,7 +81,7 @@ class Kafka:
         self.admin.create_topics([NewTopic(topic, partitions, replicas, config=config)])[
             topic
         ].result()
-        wait_for(lambda: self.partitions(topic), f"{topic} to be listed")
+        ensure_topic(self.admin, topic, None)
 
     def delete(self, *topics: str) -> None:
         for answer in self.admin.delete_topics(list(topics)).values():

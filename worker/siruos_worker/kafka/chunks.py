@@ -11,7 +11,7 @@ from siruos.storage import DamagedError
 from siruos_worker.kafka.catalogue import Catalogue, Place
 from siruos_worker.kafka.errors import REQUEST_SECONDS, raise_if_lasting
 from siruos_worker.kafka.ranges import read_range
-from siruos_worker.kafka.transactions import send
+from siruos_worker.kafka.transactions import offset_of, send
 
 CHUNK_BYTES = 512 * 1024
 
@@ -51,7 +51,7 @@ class Chunks:
         def acknowledge(error: KafkaError | None, message: Any) -> None:
             if error is not None:
                 raise KafkaException(error)
-            offsets.append(message.offset())
+            offsets.append(offset_of(message))
 
         try:
             for key, value in messages:

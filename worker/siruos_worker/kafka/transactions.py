@@ -12,7 +12,7 @@ from confluent_kafka import TopicPartition as Position
 
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.errors import REQUEST_SECONDS, in_background, outcome, raise_if_lasting
-from siruos_worker.kafka.outputs import Parcel
+from siruos_worker.kafka.outputs import BY_KEY, Parcel
 from siruos_worker.state.checkpoints import Checkpoint
 
 _REQUIRED = {
@@ -48,6 +48,23 @@ def send(producer: Any, *message: Any, **options: Any) -> None:
             producer.flush(0.01)
         else:
             return
+
+
+def offset_of(message: Any) -> int:
+    """Where a delivered message was written. Raises if the broker did not say.
+
+    A broker takes any sequence number from a producer that is new to a partition (KAFKA-14312).
+    If it refuses the first batch and takes the second, librdkafka reports both as delivered.
+    """
+    if (offset := message.offset()) is None:
+        cause = f"a message to {message.topic()} got no offset, so it may not have been written"
+        raise KafkaException(KafkaError(KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER, cause))
+    return int(offset)
+
+
+def _check_delivery(error: KafkaError | None, message: Any) -> None:
+    if error is None:  # Any other failure fails the commit by itself.
+        offset_of(message)
 
 
 class Transactions:
@@ -87,7 +104,7 @@ class Transactions:
                 _produce(producer, parcel)
             # The lasting copy is in the same transaction, so it never disagrees with the offsets.
             for checkpoint, text in encoded:
-                send(producer, topic, text, checkpoint.key, 0)
+                send(producer, topic, text, checkpoint.key, 0, _check_delivery)
             # This is the fence: the coordinator refuses a membership from before a rebalance.
             # Once it has accepted, the next owner cannot read the offsets until we finish.
             # The call can outlast any timeout. The next producer then fences this one.
@@ -96,6 +113,9 @@ class Transactions:
             )
             answer, _ = in_background(fence, "siruos-offsets")
             outcome(answer)
+            # Deliveries must be checked while the transaction can still be aborted.
+            if producer.flush(REQUEST_SECONDS):
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "output is not delivered"))
             # A commit that times out may still succeed. The caller finds out from the offsets,
             # once `connect` has made Kafka settle it one way or the other.
             producer.commit_transaction(REQUEST_SECONDS)
@@ -117,16 +137,26 @@ class Transactions:
 
 def _produce(producer: Any, parcel: Parcel) -> None:
     topic, produce = parcel.topic, producer.produce
-    messages = zip(parcel.values, parcel.keys, parcel.partitions, strict=True)
+    columns = parcel.values, parcel.keys, parcel.partitions, _checks(parcel.partitions)
+    messages = zip(*columns, strict=True)
     if parcel.headers is not None:
-        for (value, key, partition), headers in zip(messages, parcel.headers, strict=True):
+        for (value, key, partition, check), headers in zip(messages, parcel.headers, strict=True):
             try:
-                produce(topic, value, key, partition, None, None, 0, headers)
+                produce(topic, value, key, partition, check, None, 0, headers)
             except BufferError:
-                send(producer, topic, value, key, partition, headers=headers)
+                send(producer, topic, value, key, partition, check, headers=headers)
         return
-    for value, key, partition in messages:
+    for value, key, partition, check in messages:
         try:
-            produce(topic, value, key, partition)
+            produce(topic, value, key, partition, check)
         except BufferError:
-            send(producer, topic, value, key, partition)
+            send(producer, topic, value, key, partition, check)
+
+
+def _checks(partitions: Sequence[int]) -> list[Any]:
+    """A callback for each message that may be the first to its partition."""
+    distinct = set(partitions)
+    checks: list[Any] = [_check_delivery if BY_KEY in distinct else None] * len(partitions)
+    for partition in distinct:
+        checks[partitions.index(partition)] = _check_delivery
+    return checks
