@@ -40,17 +40,24 @@ def pytest_xdist_auto_num_workers() -> int:
 def pytest_xdist_setupnodes(config: pytest.Config) -> None:
     """The processes share a broker, and two runs of Maven may not fetch its jars at once."""
     if apache.available():
-        apache._jars()
+        apache.jars()
     config.add_cleanup((stack := ExitStack()).close)
     if address := stack.enter_context(real_broker()):
         os.environ["SIRUOS_TEST_BROKER"] = address
 
 
-@pytest.fixture(scope="module")
-def _end_clients() -> Iterator[None]:
-    """A Kafka client's threads run until it is collected, and are busy if its broker is gone."""
+@pytest.fixture
+def _end_clients(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    """A Kafka client's threads run until it is collected, and are busy if its broker is gone.
+
+    What survives is frozen here, and not by a worker, so that each collection is short.
+    """
+    freeze = gc.freeze
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    monkeypatch.setattr(gc, "unfreeze", lambda: None)
     yield
     gc.collect()
+    freeze()
 
 
 def _lacking(reason: str) -> NoReturn:

@@ -67,7 +67,8 @@ def _jar_folder() -> Path:
     return Path.home() / ".cache" / "siruos" / f"kafka-{VERSION}-{digest}"
 
 
-def _jars() -> Path:
+def jars() -> Path:
+    """The folder of Kafka's jars, which Maven fetches the first time."""
     folder = _jar_folder()
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -106,7 +107,7 @@ class ApacheKafka:
         self.logs = [self.log]
         self.process: subprocess.Popen[bytes] | None = None
         self._heap_mb, self._long_lived = heap_mb, long_lived
-        self._cluster, self._jars = cluster or cluster_id(), _jars()
+        self._cluster, self._jars = cluster or cluster_id(), jars()
         ports = {"PLAINTEXT": self.port, **(listeners or {})}
         public = ",".join(f"{protocol}://127.0.0.1:{port}" for protocol, port in ports.items())
         controller = f"127.0.0.1:{controller_port or free_port()}"

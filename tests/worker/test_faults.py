@@ -122,7 +122,7 @@ def test_sigterm_commits_snapshots_and_leaves_the_group(kafka, topic, launch):
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="counts threads as Linux does")
-def test_a_worker_that_has_stopped_leaves_no_client_running(kafka, topic):
+def test_a_worker_that_has_stopped_leaves_no_client_running(kafka, topic, monkeypatch):
     def clients():
         return {
             task.name
@@ -132,6 +132,7 @@ def test_a_worker_that_has_stopped_leaves_no_client_running(kafka, topic):
 
     kafka.create(topic)
     kafka.fill(topic, events(0, 100))
+    monkeypatch.undo()  # The worker gets the real collector.
     before = clients()
     assert kafka.work(topic, models=1).processed == 100
     gc.collect()
