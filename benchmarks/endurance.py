@@ -27,7 +27,8 @@ from benchmarks.speed.figures import Figure
 from benchmarks.speed.loops import megabytes
 from siruos import registry
 from siruos_producers import open_source
-from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED, ensure_topic, replay
+from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED, replay
+from siruos_producers.topics import ensure_topic
 from siruos_schemas.clients import Cluster
 from siruos_schemas.topics import Topics
 from siruos_worker.observe import logs

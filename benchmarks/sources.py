@@ -24,7 +24,8 @@ from river import stream
 from river.datasets import synth
 
 from siruos_producers import open_source
-from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED, ensure_topic, replay
+from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED, replay
+from siruos_producers.topics import ensure_topic
 from siruos_schemas.clients import Cluster
 from tests.brokers.choice import real_broker
 

@@ -44,7 +44,8 @@ def command(
     import time
 
     from siruos_producers import open_source
-    from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED, ensure_topic, replay
+    from siruos_producers.replay import PRODUCER_DEFAULTS, PRODUCER_REQUIRED, replay
+    from siruos_producers.topics import ensure_topic
     from siruos_schemas.clients import Cluster
 
     if rate is not None and not 0 < rate < float("inf"):
@@ -86,6 +87,7 @@ def command(
             label_time_field=label_time_field,
             default_label=default_label,
             pace=show,
+            admin=admin,
         )
     seconds = time.perf_counter() - started
     if as_json:

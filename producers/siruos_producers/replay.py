@@ -1,14 +1,14 @@
 """Sends a source's rows to Kafka as JSON events."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka.admin import AdminClient
 
 from siruos.errors import SiruosError
 from siruos.labels.schedule import Delay, Due, Schedule, find_time_field, read_labels
@@ -16,6 +16,7 @@ from siruos.reading.values import id_key
 from siruos.support.settings import suggest
 from siruos_producers.events import encode_events, encode_labels
 from siruos_producers.source import Source
+from siruos_producers.topics import length, require_lengths
 from siruos_schemas.topics import TIME_FIELD_HEADER
 
 PRODUCER_REQUIRED = {"enable.idempotence": True, "delivery.report.only.error": True}
@@ -28,8 +29,6 @@ _LEAST_AGE, _LONGEST_HEAD_START = 60_000, 3_600_000
 """In milliseconds. A worker keeps old messages in order, even while they are being written."""
 _STAMPS_AT_A_TIME = 256
 _SLICES_PER_SECOND = 200
-_ADMIN_SECONDS, _READY_SECONDS = 10, 30
-_LATEST = OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 _Outgoing = tuple[str, int, bytes]
 """A topic, an event's id and a message."""
@@ -49,6 +48,7 @@ def replay(
     default_label: str | None = None,
     step: int = 4096,
     pace: Callable[[int], None] | None = None,
+    admin: AdminClient | None = None,
 ) -> int:
     """Send every row, wait until the broker has them all, and return how many there were.
 
@@ -56,9 +56,9 @@ def replay(
     delay, a label time or a label topic, each label but the default is a message of its own, with
     its event's key, in the order that `evaluate` gives. `rate` is in events a second. `pace` is
     called with the number of events sent so far, after at most `step` more of them; it may block
-    to hold the replay back.
+    to hold the replay back. With `admin`, it checks that the topics grow by what is sent.
     """
-    batches, schedule = iter(source), None
+    batches, schedule, labels_to = iter(source), None, label_topic or topic
     first = next(batches)
     time_field = find_time_field(first, time_field, (source.target, label_time_field))
     if label_delay or label_topic or label_time_field:
@@ -68,9 +68,11 @@ def replay(
     sender = _Sender(producer, time_field, stamps, keys.__getitem__ if key else str)
     step = min(step, max(1, int(rate / _SLICES_PER_SECOND))) if rate else step
     sent, started = 0, 0.0
+    expected = Counter({} if admin is None else {n: length(admin, n) for n in {topic, labels_to}})
 
     def labels(due: Due) -> list[_Outgoing]:
-        return list(zip(repeat(label_topic or topic), due.rows.tolist(), due.items))
+        expected[labels_to] += len(due.rows)
+        return list(zip(repeat(labels_to), due.rows.tolist(), due.items))
 
     for batch in chain([first], batches):
         begun, due = sent, None
@@ -97,6 +99,9 @@ def replay(
     if schedule:
         sender.send(labels(schedule.rest()))
     sender.finish()
+    expected[topic] += sent
+    if admin is not None:
+        require_lengths(admin, expected)
     return sent
 
 
@@ -129,42 +134,6 @@ def _stamps(rows: int | None) -> Iterator[int]:
         numbers = np.arange(start, start + _STAMPS_AT_A_TIME)
         stamps = first + numbers * head_start // messages
         yield from np.minimum(stamps, _now() - _LEAST_AGE).tolist()
-
-
-def ensure_topic(admin: AdminClient, topic: str, partitions: int | None) -> None:
-    """Create the topic if it is missing, and wait until it is served. It is never changed."""
-    found = admin.list_topics(timeout=_ADMIN_SECONDS).topics.get(topic)
-    if found is None:
-        try:
-            request = NewTopic(topic, partitions or 1, replication_factor=-1)
-            admin.create_topics([request], request_timeout=_ADMIN_SECONDS)[topic].result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                cause = error.args[0].str()
-                raise SiruosError(f"Cannot create the topic {topic!r}: {cause}") from error
-    elif partitions not in (None, len(found.partitions)):
-        raise SiruosError(
-            f"The topic {topic!r} has {len(found.partitions)} partitions, not {partitions}. "
-            "Leave out --partitions, or choose another topic."
-        )
-    _await_leaders(admin, topic)
-
-
-def _await_leaders(admin: AdminClient, topic: str) -> None:
-    """A producer can lose its first batch to a leader that is not ready yet (KAFKA-14312)."""
-    deadline, cause = time.monotonic() + _READY_SECONDS, "it is not listed"
-    while time.monotonic() < deadline:
-        try:
-            found = admin.list_topics(timeout=_ADMIN_SECONDS).topics.get(topic)
-            if found and found.partitions:
-                asked = {TopicPartition(topic, number): _LATEST for number in found.partitions}
-                for answer in admin.list_offsets(asked, request_timeout=_ADMIN_SECONDS).values():
-                    answer.result()
-                return
-        except KafkaException as error:
-            cause = error.args[0].str()
-        time.sleep(0.05)
-    raise SiruosError(f"The topic {topic!r} is not ready after {_READY_SECONDS} seconds: {cause}")
 
 
 class _Sender:

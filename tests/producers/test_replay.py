@@ -8,9 +8,11 @@ from confluent_kafka import KafkaError, TopicPartition
 from siruos.errors import SiruosError
 from siruos_producers import open_source
 from siruos_producers.events import encode_events, encode_labels
-from siruos_producers.replay import PRODUCER_REQUIRED, ensure_topic, replay
+from siruos_producers.replay import PRODUCER_REQUIRED, replay
+from siruos_producers.topics import ensure_topic
 from siruos_schemas.clients import Cluster
 from tests.brokers.apache import free_port
+from tests.brokers.relay import relay
 
 
 def consume(cluster, topic):
@@ -144,3 +146,13 @@ def test_every_type_of_value_survives_encoding(apart):
         event = {"id": number, "features": row}
         assert json.loads(events[number]) == (event if apart else event | label)
         assert (labels[number] and json.loads(labels[number])) == (label["label"] and label)
+
+
+def test_a_first_batch_that_kafka_loses_is_an_error(broker, topic, siruos):
+    small = {"SIRUOS_CLIENT_PRODUCER_BATCH_NUM_MESSAGES": "2"}
+    late = ["--label-topic", f"{topic}-labels", "--label-delay", 5]
+    with relay(broker, f"{topic}-labels") as lossy:
+        where = ["-b", lossy.address, "--topic", topic]
+        done = siruos("replay", "sea", "--limit", 50, *where, *late, env=small)
+    assert done.returncode == 1
+    assert f"2 messages that '{topic}-labels' does not hold" in done.stderr

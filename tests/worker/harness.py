@@ -13,7 +13,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from siruos.options import Options
-from siruos_producers.replay import ensure_topic
+from siruos_producers.topics import ensure_topic
 from siruos_schemas.clients import Cluster
 from siruos_worker.config import WorkerConfig
 from siruos_worker.kafka.catalogue import Catalogue, Place
