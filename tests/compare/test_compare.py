@@ -121,7 +121,7 @@ def test_only_runs_whose_inputs_changed_are_done_again(compare, tmp_path):
 
 
 def test_an_interrupted_comparison_resumes_with_the_same_scores(compare, tmp_path):
-    options = [*STREAMS, *LEARNERS, "--limit", "20000", "--seeds", "5"]
+    options = [*STREAMS, *LEARNERS, "--limit", "60000", "--seeds", "5"]
     arguments = [sys.executable, "-m", "siruos_cli", "compare", *options, "--jobs", "2"]
     with subprocess.Popen([*arguments, "--output", tmp_path / "out"], process_group=0) as process:
         while process.poll() is None and len(list(tmp_path.glob("out/runs/*"))) < 2:
